@@ -1,0 +1,81 @@
+# `make build`, `make run` and `make test` need only Go. `make compat` and `make verify` also need
+# a JDK, Maven, Python and Node.js.
+
+BINARY := $(CURDIR)/bin/twinmq
+
+# The race detector needs cgo, which Go switches off where it finds no C compiler.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+GOLANGCI_LINT_VERSION := 2.15.0
+GOLANGCI_LINT := $(CURDIR)/.cache/bin/golangci-lint
+MODULES := . compat-tests
+
+AREAS := simulation fuzz crash stock performance
+AREA ?= all
+FUZZ_TIME ?= 30s
+
+# -count=1, because Go's test cache cannot see that the binary under test has changed.
+COMPAT_TEST := cd compat-tests && TWINMQ_BINARY="$(BINARY)" go test -count=1
+
+.PHONY: build run test compat lint linter verify $(AREAS:%=verify-%) clean
+# Brokers under load disturb each other's results.
+.NOTPARALLEL:
+
+build:
+	CGO_ENABLED=0 go build -o "$(BINARY)" ./cmd/twinmq
+
+# Flags go in ARGS: make run ARGS='--flush sync'
+run: build
+	"$(BINARY)" serve $(ARGS)
+
+test: build
+	go test $(RACE) ./...
+	$(COMPAT_TEST) ./...
+
+compat: build
+	$(COMPAT_TEST) -timeout 40m -tags compat ./foreign/...
+
+lint: linter
+	@unformatted=$$(git ls-files -z --cached --others --exclude-standard '*.go' | xargs -0 gofmt -l) || exit 1; \
+	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
+	for module in $(MODULES); do \
+		(cd $$module && go vet -tags compat,verify ./... && "$(GOLANGCI_LINT)" run ./...) || exit 1; \
+	done
+	bash compat-tests/foreign/lint.sh
+
+linter:
+	@[ "$$("$(GOLANGCI_LINT)" version --short 2>/dev/null)" = $(GOLANGCI_LINT_VERSION) ] || { \
+		echo "building golangci-lint $(GOLANGCI_LINT_VERSION)"; \
+		CGO_ENABLED=0 GOBIN="$(dir $(GOLANGCI_LINT))" \
+			go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION); }
+
+# The long checks. One at a time: make verify AREA=crash
+verify: $(if $(filter all,$(AREA)),$(AREAS:%=verify-%),$(addprefix verify-,$(filter $(AREAS),$(AREA))))
+	@[ -n "$(AREA)" ] && [ -z "$(filter-out all $(AREAS),$(AREA))" ] || { \
+		echo "unknown AREA '$(AREA)': choose all or from $(AREAS)" >&2; exit 1; }
+
+verify-simulation:
+	go test -count=1 -timeout 60m -tags verify ./internal/broker/... ./store/...
+
+# `go test -list` prints a package's targets and then "ok PACKAGE"; -fuzz takes one target at a time.
+verify-fuzz:
+	@listing=$$(go test -list '^Fuzz' ./...) || { echo "$$listing"; exit 1; }; \
+	targets=$$(echo "$$listing" | awk '/^Fuzz/ { names[n++] = $$1 } /^ok/ { for (i = 0; i < n; i++) print $$2 "," names[i]; n = 0 }'); \
+	[ -n "$$targets" ] || { echo "found no fuzz target" >&2; exit 1; }; \
+	for target in $$targets; do \
+		echo "fuzzing $${target#*,} in $${target%,*} for $(FUZZ_TIME)"; \
+		go test -run '^$$' -fuzz "^$${target#*,}\$$" -fuzztime $(FUZZ_TIME) "$${target%,*}" || exit 1; \
+	done
+
+verify-crash: build
+	$(COMPAT_TEST) -timeout 60m -tags verify ./crash/...
+
+# -p 1: each test process starts JVMs of its own.
+verify-stock: build
+	export COMPAT_TARGET=stock; $(COMPAT_TEST) -timeout 90m -p 1 -tags compat ./...
+
+verify-performance: build
+	$(COMPAT_TEST) -timeout 90m -v -tags verify ./performance/...
+
+clean:
+	rm -rf bin
