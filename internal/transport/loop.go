@@ -1,0 +1,76 @@
+package transport
+
+import (
+	"context"
+	"sync"
+
+	"github.com/panjf2000/gnet/v2"
+)
+
+// loop gathers the connections of one gnet loop that have work, so that a commit wakes the loop
+// once however many connections it answers.
+type loop struct {
+	events gnet.EventLoop
+
+	mu    sync.Mutex
+	ready []*Conn
+
+	// Scratch space, used only on the loop.
+	spare    []*Conn
+	released []byte
+	slices   [][]byte
+}
+
+func (l *loop) schedule(conn *Conn) {
+	l.mu.Lock()
+	l.ready = append(l.ready, conn)
+	first := len(l.ready) == 1
+	l.mu.Unlock()
+	if first {
+		// This fails only once the engine has stopped, which has closed every connection.
+		_ = l.events.Execute(context.Background(), l)
+	}
+}
+
+// Run implements gnet.Runnable.
+func (l *loop) Run(context.Context) error {
+	l.mu.Lock()
+	ready := l.ready
+	l.ready = l.spare[:0]
+	l.mu.Unlock()
+	for _, conn := range ready {
+		conn.serve(nil)
+	}
+	clear(ready)
+	l.spare = ready
+	return nil
+}
+
+// events passes gnet's callbacks to the connection.
+type events struct {
+	gnet.BuiltinEventEngine
+	engine *Engine
+}
+
+func (e *events) OnOpen(socket gnet.Conn) ([]byte, gnet.Action) {
+	if conn, ok := socket.Context().(*Conn); ok {
+		conn.opened(socket)
+	}
+	return nil, gnet.None
+}
+
+func (e *events) OnTraffic(socket gnet.Conn) gnet.Action {
+	if conn, ok := socket.Context().(*Conn); ok {
+		// Taking all of it keeps gnet's own input buffer empty, so this never copies.
+		data, _ := socket.Next(-1)
+		conn.serve(data)
+	}
+	return gnet.None
+}
+
+func (e *events) OnClose(socket gnet.Conn, _ error) gnet.Action {
+	if conn, ok := socket.Context().(*Conn); ok {
+		conn.finish()
+	}
+	return gnet.None
+}

@@ -1,0 +1,76 @@
+// Package transport carries length-prefixed frames over gnet's event loops, for both wires.
+//
+// Frames of one connection are handled in order on its loop, which never waits for a sync, a cold
+// read or a long poll: such work goes to Conn.Go or Conn.GoExclusive. All that is ready for a
+// connection leaves in one write. gnet cannot pause reading and buffers without bound, so this
+// package counts what is held in each direction, stops serving a peer that does not read, and
+// closes one that passes a limit.
+package transport
+
+import (
+	"time"
+
+	"github.com/twinmq/twinmq/internal/buffer"
+)
+
+// Protocol is what a listener speaks.
+type Protocol interface {
+	// Open is called on the loop, once for each new connection.
+	Open(*Conn) Session
+}
+
+// Session is one connection's side of a protocol. Its methods run on the loop and must not block.
+type Session interface {
+	// Admit sees a frame's size and its first bytes (8, or all of a shorter frame) before the rest
+	// is buffered. An error closes the connection.
+	Admit(size int, head []byte) error
+	Handle(Frame)
+	Closed()
+}
+
+// Frame is one request without its length prefix. Its bytes are writable, and valid during Handle.
+type Frame struct {
+	Bytes []byte
+	// Owner is the buffer that holds Bytes, or nil if they lie in the loop's own read buffer.
+	Owner *buffer.Buffer
+}
+
+// Keep returns a frame that outlives Handle. The caller releases its Owner.
+func (f Frame) Keep() Frame {
+	if f.Owner != nil {
+		f.Owner.Retain()
+		return f
+	}
+	owner := buffer.Get(len(f.Bytes))
+	owner.Append(f.Bytes)
+	return Frame{Bytes: owner.Bytes, Owner: owner}
+}
+
+// limits bound what peers can make the broker hold.
+type limits struct {
+	connections int
+	// Input is frames that are incomplete or wait for their turn.
+	inputPerConnection, inputTotal int64
+	// Past the watermark a connection's frames wait; past the other two it is closed.
+	outputWatermark, outputPerConnection, outputTotal int64
+	// tasksPerConnection bounds Conn.Go; further frames wait.
+	tasksPerConnection int
+	// stall is how long an incomplete frame or unread output may make no progress.
+	stall time.Duration
+	// drain is how long Engine.Close waits for replies to leave.
+	drain time.Duration
+}
+
+func defaultLimits() limits {
+	return limits{
+		connections:         connectionLimit(),
+		inputPerConnection:  128 << 20,
+		inputTotal:          512 << 20,
+		outputWatermark:     8 << 20,
+		outputPerConnection: 256 << 20,
+		outputTotal:         1 << 30,
+		tasksPerConnection:  1 << 17,
+		stall:               time.Minute,
+		drain:               2 * time.Second,
+	}
+}
