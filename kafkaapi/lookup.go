@@ -1,0 +1,60 @@
+package kafkaapi
+
+import (
+	"encoding/base64"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/twinmq/twinmq/internal/broker"
+)
+
+// visible reports whether a topic of this name can exist on the Kafka wire.
+func visible(topicName string) bool {
+	return broker.CheckKafkaName(topicName) == nil
+}
+
+// topicNamed fails with UNKNOWN_TOPIC_OR_PARTITION. It is safe on a loop and does not keep name.
+func (s *Server) topicNamed(name string) (*broker.Topic, error) {
+	if topic := s.broker.Topic(name); topic != nil && visible(topic.Name) {
+		return topic, nil
+	}
+	return nil, refuse(kerr.UnknownTopicOrPartition, "topic %.300q does not exist", name)
+}
+
+// topicWithID fails with UNKNOWN_TOPIC_ID. It is safe on a loop.
+func (s *Server) topicWithID(id [16]byte) (*broker.Topic, error) {
+	if topic := s.broker.TopicByID(id); topic != nil && visible(topic.Name) {
+		return topic, nil
+	}
+	return nil, refuse(kerr.UnknownTopicID, "no topic has the id %s", base64.RawURLEncoding.EncodeToString(id[:]))
+}
+
+// visibleTopics returns all topics of this wire, sorted by name.
+func (s *Server) visibleTopics() []*broker.Topic {
+	return slices.DeleteFunc(slices.Clone(s.broker.Topics()), func(topic *broker.Topic) bool { return !visible(topic.Name) })
+}
+
+// noEpoch is the leader epoch of a client that does not know one.
+const noEpoch = -1
+
+// checkLeaderEpoch compares the epoch that a client believes to be current with the broker's term.
+func (s *Server) checkLeaderEpoch(believed int32) error {
+	switch term := s.broker.Term(); {
+	case believed == noEpoch || believed == term:
+		return nil
+	case believed < term:
+		return refuse(kerr.FencedLeaderEpoch, "leader epoch %d has been replaced by %d", believed, term)
+	default:
+		return refuse(kerr.UnknownLeaderEpoch, "leader epoch %d is newer than this broker's %d", believed, term)
+	}
+}
+
+// ledQueue returns a partition of the topic, if the client's leader epoch is current.
+func (s *Server) ledQueue(topic *broker.Topic, partition, believedEpoch int32) (*broker.Queue, error) {
+	queue, err := topic.Queue(int(partition))
+	if err != nil {
+		return nil, err
+	}
+	return queue, s.checkLeaderEpoch(believedEpoch)
+}

@@ -1,0 +1,95 @@
+// Package kafkaapi serves the Kafka wire. It translates requests into calls on
+// the broker and keeps no durable state of its own. Each API has a file that
+// opens with its versions and behaviour.
+//
+// Invariants:
+//
+//   - Replies leave a connection in the order of its requests. Produce runs on
+//     the connection's loop and queues its reply behind the commit. Every other
+//     request runs on a goroutine once the earlier replies are out, and later
+//     requests wait for it.
+//   - The API table is the only source of what is advertised, admitted and served.
+//     A frame's key, version and size are checked before it is buffered.
+//   - A request that cannot be parsed closes its connection and changes nothing.
+//   - A topic whose name is illegal on Kafka does not exist on this wire, so
+//     handlers find topics only through the Server's look-ups.
+package kafkaapi
+
+import (
+	"cmp"
+	"io"
+	"log/slog"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/clock"
+	"github.com/twinmq/twinmq/internal/kafkaconfig"
+	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/kafkaapi/classic"
+)
+
+// Server is the Kafka front end of one broker, shared by all its listeners.
+type Server struct {
+	broker *broker.Broker
+	nodeID int32
+	logger *slog.Logger
+	clock  clock.Clock
+	random io.Reader
+	apis   apiTable
+	groups *classic.Coordinator
+}
+
+// NewServer returns a front end for the broker. It serves nothing until
+// a Protocol of it is given to a transport engine.
+func NewServer(core *broker.Broker, settings kafkaconfig.Settings) *Server {
+	options := core.Options()
+	server := &Server{
+		broker: core,
+		nodeID: settings.NodeID,
+		logger: cmp.Or(settings.Logger, options.Logger),
+		clock:  cmp.Or(settings.Clock, options.Clock),
+		random: cmp.Or(settings.Random, options.Random),
+		apis:   newAPITable(),
+	}
+	server.groups = newCoordinator(server)
+	return server
+}
+
+// Protocol returns the protocol for one listener. Clients that come through
+// it are told to reach this broker at host and port. An empty host or a zero
+// port stands for the one that each client connected to.
+func (s *Server) Protocol(host string, port int) transport.Protocol {
+	return &listener{server: s, advertised: address{host: host, port: int32(port)}}
+}
+
+// Close stops the group coordinator. Close the transport engine before it and the broker after it.
+func (s *Server) Close() {
+	s.groups.Close()
+}
+
+// address is where a client is told to find this broker.
+type address struct {
+	host string
+	port int32
+}
+
+type listener struct {
+	server     *Server
+	advertised address
+}
+
+// Open implements transport.Protocol.
+func (l *listener) Open(conn *transport.Conn) transport.Session {
+	advertised := l.advertised
+	if advertised.host == "" {
+		advertised.host = conn.LocalAddr().Addr().Unmap().String()
+	}
+	if advertised.port == 0 {
+		advertised.port = int32(conn.LocalAddr().Port())
+	}
+	return &session{
+		server:     l.server,
+		conn:       conn,
+		host:       "/" + conn.RemoteAddr().Addr().Unmap().String(),
+		advertised: advertised,
+	}
+}

@@ -1,0 +1,93 @@
+package kafkaapi
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/protocol/kafka"
+)
+
+// session is one client connection. Its methods run on the connection's loop.
+type session struct {
+	server     *Server
+	conn       *transport.Conn
+	host       string
+	advertised address
+	// producing is reused by each Produce request, so that none allocates.
+	producing produceScratch
+}
+
+func keyAndVersion(frame []byte) (key, version int16) {
+	return int16(binary.BigEndian.Uint16(frame)), int16(binary.BigEndian.Uint16(frame[2:]))
+}
+
+// Admit implements transport.Session.
+func (s *session) Admit(size int, head []byte) error {
+	if size < kafka.MinRequestSize {
+		return fmt.Errorf("a frame of %d bytes is too short for a Kafka request", size)
+	}
+	key, version := keyAndVersion(head)
+	row := s.server.apis.find(key)
+	switch {
+	case row == nil:
+		return fmt.Errorf("API key %d (%s) is not served on the Kafka wire", key, kmsg.NameForKey(key))
+	case size > row.maxFrameSize:
+		return fmt.Errorf("a %s request of %d bytes is over the limit of %d", row.key.Name(), size, row.maxFrameSize)
+	case !row.serves(version) && row.key != kmsg.ApiVersions:
+		return fmt.Errorf("%s version %d is not served, only %d to %d", row.key.Name(), version, row.minVersion, row.maxVersion)
+	}
+	return nil
+}
+
+// Handle implements transport.Session. The frame has passed Admit.
+func (s *session) Handle(frame transport.Frame) {
+	key, version := keyAndVersion(frame.Bytes)
+	row := s.server.apis.find(key)
+	if row.key == kmsg.Produce {
+		if err := s.produce(frame, version >= row.firstFlexible); err != nil {
+			s.closeInTurn(row, version, err)
+		}
+		return
+	}
+	kept := frame.Keep()
+	s.conn.GoExclusive(func(ctx context.Context) {
+		defer kept.Owner.Release()
+		reply, err := s.answer(ctx, row, version, kept.Bytes)
+		if err != nil {
+			s.close(row, version, err)
+			return
+		}
+		s.conn.WriteBuffer(reply)
+	})
+}
+
+// Closed implements transport.Session. Nothing is tied to a connection: a group member outlives its own.
+func (*session) Closed() {}
+
+func (s *session) answer(ctx context.Context, row *api, version int16, frame []byte) (*buffer.Buffer, error) {
+	// Admit lets one unknown version through, that of ApiVersions. Nothing past its client id can be read.
+	known := row.serves(version)
+	header, body, err := kafka.ParseRequestHeader(frame, known && version >= row.firstFlexible)
+	if err != nil {
+		return nil, err
+	}
+	if !known {
+		return encodeResponse(header.CorrelationID, unsupportedAPIVersions(row))
+	}
+	from := caller{clientID: string(header.ClientID), host: s.host, advertised: s.advertised}
+	return row.serve(s.server, ctx, from, header, body)
+}
+
+func (s *session) close(row *api, version int16, cause error) {
+	s.conn.Close(fmt.Errorf("%s version %d: %w", row.key.Name(), version, cause))
+}
+
+// closeInTurn closes the connection once the replies to earlier requests are out. No later request is served.
+func (s *session) closeInTurn(row *api, version int16, cause error) {
+	s.conn.GoExclusive(func(context.Context) { s.close(row, version, cause) })
+}
