@@ -1,0 +1,133 @@
+// Package compression inflates the codecs of both wires, into pooled buffers and within a limit.
+package compression
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
+	"github.com/twinmq/twinmq/internal/buffer"
+)
+
+// Codec is a compression format. The first five have Kafka's numbers.
+type Codec int
+
+// The codecs. Snappy is raw or xerial-framed, and LZ4 is the frame format.
+const (
+	None Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+	Zlib
+)
+
+// MaxInflatedSize is the most that one batch or body may inflate to.
+const MaxInflatedSize = 128 << 20
+
+// ErrTooLarge marks data that inflates past MaxInflatedSize.
+var ErrTooLarge = fmt.Errorf("it inflates to more than %d bytes", MaxInflatedSize)
+
+// inflater keeps the decoders, which are costly to make. Each is made on first use.
+type inflater struct {
+	source bytes.Reader
+	gzip   gzip.Reader
+	zlib   io.ReadCloser
+	lz4    *lz4.Reader
+	zstd   *zstd.Decoder
+}
+
+var inflaters = sync.Pool{New: func() any { return new(inflater) }}
+
+// Inflate returns the uncompressed data in a buffer that the caller releases.
+func Inflate(codec Codec, data []byte) (*buffer.Buffer, error) {
+	into := buffer.Get(min(4*len(data), MaxInflatedSize))
+	var err error
+	if codec == Snappy {
+		err = inflateSnappy(data, into)
+	} else {
+		err = inflateStream(codec, data, into)
+	}
+	if err == nil && len(into.Bytes) > MaxInflatedSize {
+		err = ErrTooLarge
+	}
+	if err != nil {
+		into.Release()
+		return nil, err
+	}
+	return into, nil
+}
+
+func inflateSnappy(data []byte, into *buffer.Buffer) error {
+	for {
+		inflated, err := xerial.DecodeCapped(into.Bytes, data)
+		switch {
+		case err == nil:
+			into.Bytes = inflated
+			return nil
+		case !errors.Is(err, xerial.ErrDstTooSmall):
+			return err
+		case cap(into.Bytes) >= 32*len(data):
+			return errors.New("it claims more than snappy can encode in so few bytes")
+		case cap(into.Bytes) >= MaxInflatedSize:
+			return ErrTooLarge
+		}
+		into.Grow(min(4*cap(into.Bytes), MaxInflatedSize))
+	}
+}
+
+func inflateStream(codec Codec, data []byte, into *buffer.Buffer) error {
+	decoders, _ := inflaters.Get().(*inflater)
+	defer inflaters.Put(decoders)
+	decoders.source.Reset(data)
+	defer decoders.source.Reset(nil)
+	stream, err := decoders.open(codec)
+	for err == nil && len(into.Bytes) <= MaxInflatedSize {
+		into.Grow(1)
+		var count int
+		count, err = stream.Read(into.Bytes[len(into.Bytes):cap(into.Bytes)])
+		into.Bytes = into.Bytes[:len(into.Bytes)+count]
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+	}
+	return err
+}
+
+func (d *inflater) open(codec Codec) (stream io.Reader, err error) {
+	switch codec {
+	case Gzip:
+		return &d.gzip, d.gzip.Reset(&d.source)
+	case Zlib:
+		if resetter, made := d.zlib.(zlib.Resetter); made {
+			return d.zlib, resetter.Reset(&d.source, nil)
+		}
+		d.zlib, err = zlib.NewReader(&d.source)
+		return d.zlib, err
+	case LZ4:
+		if d.lz4 == nil {
+			d.lz4 = lz4.NewReader(nil)
+		}
+		d.lz4.Reset(&d.source)
+		return d.lz4, nil
+	case Zstd:
+		if d.zstd == nil {
+			// With a concurrency of one the decoder starts no goroutine, and needs no Close.
+			d.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxInflatedSize))
+			if err != nil {
+				return nil, err
+			}
+		}
+		return d.zstd, d.zstd.Reset(&d.source)
+	default:
+		return nil, fmt.Errorf("compression codec %d is unknown", codec)
+	}
+}

@@ -1,0 +1,122 @@
+package store
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/protocol/kafka"
+	"github.com/twinmq/twinmq/store/internal/commitlog"
+)
+
+// attachSize is the least payload that is written from its own buffer and not copied.
+const attachSize = 16 << 10
+
+// Stamp is an entry's term, its index, and its time in Unix milliseconds.
+type Stamp = commitlog.Stamp
+
+// Batch is messages on their way into a queue.
+type Batch struct {
+	Records kafka.Batch
+	// Envelope holds what only RocketMQ has. It is empty for a Kafka producer's batch.
+	Envelope []byte
+	TagMask  uint64
+	// Owner, if not nil, holds Records, and nothing changes them from here on.
+	Owner *buffer.Buffer
+}
+
+// Entry gathers facts that are appended, recovered and lost only together.
+type Entry struct {
+	Stamp
+	// inline is room for the log's header, then the facts without their attachments.
+	inline      *buffer.Buffer
+	attachments []attachment
+	attached    int
+	// end is set by Store.Append.
+	end commitlog.Cursor
+}
+
+// attachment is payload that belongs at a place among the facts.
+type attachment struct {
+	at    int
+	bytes []byte
+	owner *buffer.Buffer
+}
+
+// Begin readies an entry that is new or released, with room for about that many bytes.
+func (e *Entry) Begin(stamp Stamp, sizeHint int) {
+	*e = Entry{Stamp: stamp, inline: buffer.Get(commitlog.HeaderSize + sizeHint)}
+	e.inline.Extend(commitlog.HeaderSize)
+}
+
+// Release frees the entry's memory.
+func (e *Entry) Release() {
+	e.inline.Release()
+	for _, attachment := range e.attachments {
+		attachment.owner.Release()
+	}
+	e.inline, e.attachments = nil, nil
+}
+
+// Size is the length of the facts so far.
+func (e *Entry) Size() int { return len(e.facts()) + e.attached }
+
+func (e *Entry) facts() []byte { return e.inline.Bytes[commitlog.HeaderSize:] }
+
+// Add appends a copy of a fact.
+func (e *Entry) Add(fact Fact) {
+	e.inline.Grow(factHeaderSize + len(fact.Body))
+	e.inline.Bytes = AppendFact(e.inline.Bytes, fact)
+}
+
+// AddTrim moves a queue's start to an offset.
+func (e *Entry) AddTrim(queue uint64, start int64) {
+	var body [16]byte
+	binary.BigEndian.PutUint64(body[:], queue)
+	binary.BigEndian.PutUint64(body[8:], uint64(start))
+	e.Add(Fact{Kind: KindTrim, Body: body[:]})
+}
+
+// AddDrop deletes a queue.
+func (e *Entry) AddDrop(queue uint64) {
+	var body [8]byte
+	binary.BigEndian.PutUint64(body[:], queue)
+	e.Add(Fact{Kind: KindDrop, Body: body[:]})
+}
+
+// AddBatch appends a batch to a queue at an offset, which may leave a gap but not go back. The
+// fact it returns is valid until the entry changes.
+func (e *Entry) AddBatch(queue uint64, baseOffset int64, batch *Batch) Fact {
+	copied := []byte(batch.Records)
+	attach := batch.Owner != nil && len(copied) >= attachSize
+	if attach {
+		copied = copied[:kafka.BatchHeaderSize]
+	}
+	e.inline.Grow(factHeaderSize + len(copied) + len(batch.Envelope) + trailerSize)
+	out := appendFactHeader(e.inline.Bytes, KindBatch, len(batch.Records)+len(batch.Envelope)+trailerSize)
+	bodyAt := len(out)
+	out = append(out, copied...)
+	kafka.Batch(out[bodyAt:]).Place(baseOffset, int32(e.Term))
+	envelopeAt := len(out)
+	if attach {
+		batch.Owner.Retain()
+		e.attachments = append(e.attachments, attachment{envelopeAt - commitlog.HeaderSize, batch.Records.Payload(), batch.Owner})
+		e.attached += len(batch.Records.Payload())
+	}
+	out = append(out, batch.Envelope...)
+	out = binary.BigEndian.AppendUint64(out, queue)
+	out = binary.BigEndian.AppendUint64(out, batch.TagMask)
+	out = binary.BigEndian.AppendUint32(out, uint32(len(batch.Envelope)))
+	e.inline.Bytes = binary.BigEndian.AppendUint32(out, crc32.Checksum(out[envelopeAt:], castagnoli))
+	return Fact{Kind: KindBatch, Body: e.inline.Bytes[bodyAt:]}
+}
+
+// appendPieces lists the entry's bytes in order.
+func (e *Entry) appendPieces(pieces [][]byte) [][]byte {
+	from := 0
+	for _, attachment := range e.attachments {
+		to := commitlog.HeaderSize + attachment.at
+		pieces, from = append(pieces, e.inline.Bytes[from:to], attachment.bytes), to
+	}
+	return append(pieces, e.inline.Bytes[from:])
+}

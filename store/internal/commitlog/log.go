@@ -1,0 +1,287 @@
+// Package commitlog is the one append-only log: checksummed entries in segment files.
+//
+// Positions count bytes from the start of the log and have no gaps: a segment is named by its first
+// position and ends where the next begins. An entry never spans two segments. One goroutine appends;
+// syncs, reads and deletions may run beside it.
+package commitlog
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twinmq/twinmq/internal/vfs"
+	"github.com/twinmq/twinmq/store/internal/filecache"
+)
+
+const (
+	maxOpenSegments = 64
+	// hotBytes is how far behind the end a read counts on the page cache, and uses the mapping. A
+	// fault on an evicted page would hold up the scheduler and the garbage collector.
+	hotBytes = 256 << 20
+)
+
+// ErrDeleted marks a read below the first segment.
+var ErrDeleted = errors.New("that part of the commit log is deleted")
+
+// Options configures a Log.
+type Options struct {
+	FS          vfs.FS
+	Directory   string
+	SegmentSize int64
+	// AllocationStep is how much disk is reserved at a time ahead of the appends.
+	AllocationStep int64
+	Random         io.Reader
+	Logger         *slog.Logger
+}
+
+// Log is an open commit log. Identify and Recover must succeed before anything else is called.
+type Log struct {
+	options Options
+	readers *filecache.Cache[int64]
+	// salt is drawn when the log is made, and tells its entries from those of any other.
+	salt uint64
+	// starts holds the segments' first positions, ascending. The slice is replaced, never changed.
+	starts atomic.Pointer[[]int64]
+
+	end, synced atomic.Int64
+	// openedAt is the end at recovery: older bytes may not be in the page cache.
+	openedAt int64
+
+	// Used only by the appender.
+	last      Cursor
+	allocated int64
+	// rolling is set from the decision to start a segment until that has succeeded: its file may
+	// exist already, and would cut short anything appended to the old one.
+	rolling bool
+
+	syncMu sync.Mutex
+
+	mu     sync.Mutex
+	active vfs.File
+	// retired are earlier segments that are open until the next sync.
+	retired []vfs.File
+}
+
+// Open finds the log's segments, and makes the first if there are none and mayCreate is set.
+func Open(options Options, mayCreate bool) (*Log, error) {
+	l := &Log{options: options, readers: filecache.New[int64](maxOpenSegments)}
+	names, err := options.FS.List(options.Directory)
+	if err != nil {
+		return nil, err
+	}
+	var starts []int64
+	for _, name := range names {
+		if start, err := strconv.ParseInt(name, 10, 64); err == nil && len(name) == 20 {
+			starts = append(starts, start)
+		}
+	}
+	if len(starts) == 0 {
+		if !mayCreate {
+			return nil, fmt.Errorf("%w: %s holds no segment, although a checkpoint exists", ErrDamaged, options.Directory)
+		}
+		if starts, err = []int64{0}, l.create(); err != nil {
+			return nil, err
+		}
+	}
+	l.starts.Store(&starts)
+	return l, nil
+}
+
+// create makes the first segment atomically, so that a bad header there is never a torn write.
+func (l *Log) create() error {
+	var salt [8]byte
+	if _, err := io.ReadFull(l.options.Random, salt[:]); err != nil {
+		return err
+	}
+	return vfs.Replace(l.options.FS, l.path(0), encodeSegmentHeader(binary.BigEndian.Uint64(salt[:]), 0))
+}
+
+func (l *Log) path(start int64) string {
+	return filepath.Join(l.options.Directory, fmt.Sprintf("%020d", start))
+}
+
+// Salt identifies this log.
+func (l *Log) Salt() uint64 { return l.salt }
+
+// Start is the first position that is still on disk.
+func (l *Log) Start() int64 { return (*l.starts.Load())[0] }
+
+// End is the position after the last entry.
+func (l *Log) End() int64 { return l.end.Load() }
+
+// Synced is the position up to which the log survives a power loss.
+func (l *Log) Synced() int64 { return l.synced.Load() }
+
+// segmentOf returns the start of the segment that holds a position.
+func (l *Log) segmentOf(position int64) (start int64, found bool) {
+	starts := *l.starts.Load()
+	after, _ := slices.BinarySearch(starts, position+1)
+	if after == 0 {
+		return 0, false
+	}
+	return starts[after-1], true
+}
+
+// Append writes one entry, whose first piece starts with HeaderSize bytes of room. After an error
+// the log is as before, and the next entry overwrites whatever was written.
+func (l *Log) Append(stamp Stamp, pieces [][]byte) (Cursor, error) {
+	var length int64
+	for _, piece := range pieces {
+		length += int64(len(piece))
+	}
+	start, _ := l.segmentOf(l.last.Position)
+	offset := l.last.Position - start
+	if l.rolling || offset > segmentHeaderSize && offset+length > l.options.SegmentSize {
+		if err := l.roll(); err != nil {
+			return Cursor{}, err
+		}
+		offset = segmentHeaderSize
+	}
+	if needed := offset + length; needed > l.allocated {
+		size := max(min(needed+l.options.AllocationStep, l.options.SegmentSize), needed)
+		// If this fails the write still may not, and if it does its error says more.
+		if l.active.Allocate(l.allocated, size) == nil {
+			l.allocated = size
+		}
+	}
+	header(pieces[0]).fill(length, l.last.Checksum, stamp, l.synced.Load())
+	checksum := entryChecksum(l.salt, l.last.Position, pieces...)
+	binary.BigEndian.PutUint32(pieces[0][checksumAt:], checksum)
+	if err := l.active.WriteAllAt(pieces, offset); err != nil {
+		return Cursor{}, err
+	}
+	l.last = Cursor{Stamp: stamp, Position: l.last.Position + length, Checksum: checksum}
+	l.end.Store(l.last.Position)
+	return l.last, nil
+}
+
+func (l *Log) roll() error {
+	l.rolling = true
+	start := l.last.Position
+	file, err := l.options.FS.Create(l.path(start))
+	if err != nil {
+		return err
+	}
+	if _, err := file.WriteAt(encodeSegmentHeader(l.salt, start), 0); err != nil {
+		return errors.Join(err, file.Close())
+	}
+	l.mu.Lock()
+	l.retired, l.active = append(l.retired, l.active), file
+	starts := append(slices.Clip(*l.starts.Load()), start)
+	l.starts.Store(&starts)
+	l.mu.Unlock()
+	l.last.Position += segmentHeaderSize
+	l.allocated, l.rolling = segmentHeaderSize, false
+	// Unmap what has just turned cold.
+	for index := len(starts) - 1; index > 0; index-- {
+		if starts[index] <= start-hotBytes {
+			l.readers.Forget(starts[index-1])
+			break
+		}
+	}
+	return nil
+}
+
+// Sync makes all entries durable that were appended before the call. After an error nothing is
+// known about the unsynced ones, and the log must not be used again.
+func (l *Log) Sync() error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	end := l.end.Load()
+	if end == l.synced.Load() {
+		return nil
+	}
+	l.mu.Lock()
+	active, retired := l.active, l.retired
+	l.retired = nil
+	l.mu.Unlock()
+	var err error
+	for _, file := range retired {
+		err = errors.Join(err, file.Sync(), file.Close())
+	}
+	if len(retired) > 0 {
+		err = errors.Join(err, l.options.FS.SyncDirectory(l.options.Directory))
+	}
+	if err = errors.Join(err, active.Sync()); err == nil {
+		l.synced.Store(end)
+	}
+	return err
+}
+
+// ReadAt fills p from a position inside a committed entry.
+func (l *Log) ReadAt(p []byte, position int64) error {
+	start, found := l.segmentOf(position)
+	if !found {
+		return ErrDeleted
+	}
+	handle, err := l.readers.Acquire(start, func() (vfs.File, error) { return l.options.FS.Open(l.path(start)) })
+	if err != nil {
+		if position < l.Start() {
+			return ErrDeleted
+		}
+		return err
+	}
+	defer handle.Release()
+	var source io.ReaderAt = handle
+	offset := position - start
+	if position >= max(l.openedAt, l.end.Load()-hotBytes) && offset+int64(len(p)) <= l.options.SegmentSize {
+		if mapping := handle.Mapping(int(l.options.SegmentSize)); mapping != nil {
+			source = mapping
+		}
+	}
+	if _, err = source.ReadAt(p, offset); errors.Is(err, io.EOF) {
+		return l.Damaged(position, "the file ends too early")
+	}
+	return err
+}
+
+// Damaged returns the error for bad bytes at a position, naming the file and the byte in it.
+func (l *Log) Damaged(position int64, reason string) error {
+	start, _ := l.segmentOf(position)
+	return fmt.Errorf("%w: %s, byte %d (position %d): %s", ErrDamaged, l.path(start), position-start, position, reason)
+}
+
+// HasSegmentBefore reports whether DeleteBefore would delete anything.
+func (l *Log) HasSegmentBefore(position int64) bool {
+	starts := *l.starts.Load()
+	return len(starts) > 1 && starts[1] < position
+}
+
+// DeleteBefore deletes the front segments that end before a position.
+func (l *Log) DeleteBefore(position int64) error {
+	for l.HasSegmentBefore(position) {
+		l.mu.Lock()
+		starts := *l.starts.Load()
+		rest := starts[1:]
+		l.starts.Store(&rest)
+		l.mu.Unlock()
+		err := l.options.FS.Remove(l.path(starts[0]))
+		l.readers.Forget(starts[0])
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		l.options.Logger.Info("deleted a segment that holds no live message", "file", l.path(starts[0]))
+	}
+	return nil
+}
+
+// Close closes the files without syncing them.
+func (l *Log) Close() error {
+	l.readers.Clear()
+	var err error
+	for _, file := range append(l.retired, l.active) {
+		if file != nil {
+			err = errors.Join(err, file.Close())
+		}
+	}
+	return err
+}

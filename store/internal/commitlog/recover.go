@@ -1,0 +1,130 @@
+package commitlog
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/twinmq/twinmq/internal/vfs"
+)
+
+// Recover visits every whole entry after a cursor that is known to be synced, and readies the log
+// for appending after the last. It returns the cursor there.
+//
+// What follows is a torn tail, and is cut, unless an entry further on says that it had been synced.
+// Then it is damage: nothing is changed, and the error names the file and the byte.
+func (l *Log) Recover(after Cursor, visit func(*Entry) error) (Cursor, error) {
+	scan := &scanner{log: l, cursor: after, limit: math.MaxInt64, visit: visit}
+	if err := scan.run(); err != nil {
+		return Cursor{}, err
+	}
+	end := scan.cursor.Position
+	starts := *l.starts.Load()
+	// A segment that starts at the very end has no sound header, and goes with the tail.
+	kept, _ := slices.BinarySearch(starts, end)
+	torn := false
+	for _, start := range starts[kept-1:] {
+		err := l.withSegment(start, func(file vfs.File, size int64) error {
+			written, err := l.inspectTail(file, start, size, end)
+			torn = torn || written
+			return err
+		})
+		if err != nil {
+			return Cursor{}, err
+		}
+	}
+	if torn {
+		l.options.Logger.Warn("cut a torn tail off the commit log; no later entry shows it as synced",
+			"file", l.path(starts[kept-1]), "byte", end-starts[kept-1], "position", end)
+	}
+	l.last, l.openedAt = scan.cursor, end
+	l.end.Store(end)
+	l.synced.Store(end)
+	return l.last, l.cut(starts[:kept], starts[kept:], after.Position)
+}
+
+// Identify checks that this is the log that a checkpoint with that position and salt describes, and
+// comes before Recover. Position zero stands for no checkpoint.
+func (l *Log) Identify(position int64, salt uint64) error {
+	start, found := l.segmentOf(max(position-1, 0))
+	if !found {
+		return l.Damaged(position, "the log is needed from here on, but starts with "+l.path(l.Start()))
+	}
+	return l.withSegment(start, func(file vfs.File, size int64) (err error) {
+		var intact bool
+		switch l.salt, intact, err = l.readSalt(file, start); {
+		case err != nil:
+			return err
+		case !intact:
+			return l.Damaged(start, "the segment's header does not match its checksum")
+		case position > 0 && l.salt != salt:
+			return l.Damaged(start, "the segment and the checkpoint belong to different brokers")
+		case start+size < position:
+			return l.Damaged(start+size, "the log ends before its checkpoint")
+		}
+		return nil
+	})
+}
+
+// inspectTail searches a segment's bytes from the log's end on for an entry that shows the end as
+// synced, and reports whether anything was written there at all.
+func (l *Log) inspectTail(file vfs.File, start, size, end int64) (written bool, err error) {
+	window := make([]byte, scanBufferSize)
+	for offset := max(end-start, 0); offset < size; offset += scanBufferSize - HeaderSize {
+		count, err := file.ReadAt(window, offset)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return false, err
+		}
+		rest := window[:count]
+		written = written || bytes.Count(rest, []byte{0}) < count
+		for {
+			at := bytes.Index(rest, []byte(entryMagic))
+			if at < 0 || len(rest)-at < HeaderSize {
+				break
+			}
+			head, entryOffset := header(rest[at:]), offset+int64(count-len(rest)+at)
+			rest = rest[at+1:]
+			if !head.plausible(size-entryOffset) || head.synced() <= end || head.synced() > start+entryOffset {
+				continue
+			}
+			entry := make([]byte, head.length())
+			if _, err := file.ReadAt(entry, entryOffset); err != nil {
+				return false, err
+			}
+			if entryChecksum(l.salt, start+entryOffset, entry) == head.checksum() {
+				return false, l.Damaged(end, "no valid entry starts here, although the log was synced beyond this point")
+			}
+		}
+	}
+	return written, nil
+}
+
+// cut removes the tail for good, and syncs what a killed process left in the page cache: the next
+// entry will say that all before it is synced.
+func (l *Log) cut(kept, dropped []int64, syncedBefore int64) (err error) {
+	files := l.options.FS
+	for _, start := range dropped {
+		if err := files.Remove(l.path(start)); err != nil {
+			return err
+		}
+	}
+	l.starts.Store(&kept)
+	last := len(kept) - 1
+	for index, start := range kept[:last] {
+		if kept[index+1] > syncedBefore {
+			if err := l.withSegment(start, func(file vfs.File, _ int64) error { return file.Sync() }); err != nil {
+				return err
+			}
+		}
+	}
+	if l.active, err = files.Open(l.path(kept[last])); err != nil {
+		return err
+	}
+	l.allocated = l.last.Position - kept[last]
+	if err := l.active.Truncate(l.allocated); err != nil {
+		return err
+	}
+	return errors.Join(l.active.Sync(), files.SyncDirectory(l.options.Directory))
+}

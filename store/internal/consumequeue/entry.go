@@ -1,0 +1,72 @@
+package consumequeue
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
+
+const (
+	// EntrySize is the length of an entry on disk, and of a file's header.
+	EntrySize = 64
+
+	fileMagic     = "TMQQ"
+	formatVersion = 1
+	checksumAt    = EntrySize - 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Entry locates one batch. Every field but Span, Size and TagMask never falls along a queue, so each
+// of those can be searched.
+type Entry struct {
+	BaseOffset int64
+	// Position and Size give the bytes in the commit log.
+	Position  int64
+	StoreTime int64
+	// MaxTimestamp is the latest producer timestamp in this batch and those before it.
+	MaxTimestamp int64
+	// Bytes is the sum of the sizes of this batch and those before it.
+	Bytes int64
+	// TagMask has a bit set for each tag in the batch.
+	TagMask uint64
+	Span    int32
+	Size    int32
+	Term    int32
+}
+
+// EndOffset is the first offset after the batch.
+func (e *Entry) EndOffset() int64 { return e.BaseOffset + int64(e.Span) }
+
+// appendTo ties the checksum to the entry's queue, its number and the format, so that an entry in
+// the wrong place, or of another version, reads as damage and is rebuilt.
+func (e *Entry) appendTo(to []byte, queue uint64, number int64) []byte {
+	for _, field := range [...]int64{e.BaseOffset, e.Position, e.StoreTime, e.MaxTimestamp, e.Bytes, int64(e.TagMask)} {
+		to = binary.BigEndian.AppendUint64(to, uint64(field))
+	}
+	for _, field := range [...]int32{e.Span, e.Size, e.Term} {
+		to = binary.BigEndian.AppendUint32(to, uint32(field))
+	}
+	return binary.BigEndian.AppendUint32(to, checksum(to[len(to)-checksumAt:], queue, number))
+}
+
+func (e *Entry) decode(from []byte, queue uint64, number int64) (intact bool) {
+	wide := func(index int) int64 { return int64(binary.BigEndian.Uint64(from[8*index:])) }
+	narrow := func(index int) int32 { return int32(binary.BigEndian.Uint32(from[48+4*index:])) }
+	*e = Entry{
+		BaseOffset: wide(0), Position: wide(1), StoreTime: wide(2), MaxTimestamp: wide(3), Bytes: wide(4),
+		TagMask: uint64(wide(5)), Span: narrow(0), Size: narrow(1), Term: narrow(2),
+	}
+	return binary.BigEndian.Uint32(from[checksumAt:]) == checksum(from[:checksumAt], queue, number)
+}
+
+func checksum(fields []byte, queue uint64, number int64) uint32 {
+	const oddMultiplier = 0x9E3779B1
+	return crc32.Update(uint32(queue)*oddMultiplier+uint32(number)+formatVersion<<28, castagnoli, fields)
+}
+
+func fileHeader(key fileKey) []byte {
+	header := binary.BigEndian.AppendUint32([]byte(fileMagic), formatVersion)
+	header = binary.BigEndian.AppendUint64(header, key.queue)
+	header = binary.BigEndian.AppendUint64(header, uint64(key.chunk*entriesPerFile))
+	return append(header, make([]byte, EntrySize-len(header))...)
+}

@@ -1,0 +1,251 @@
+package consumequeue
+
+import (
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/twinmq/twinmq/internal/promise"
+)
+
+// state is what a checkpoint keeps of a queue. Entries are numbered from the queue's first ever.
+type state struct {
+	start, end int64
+	// Entries from first up to count are live: the log still holds their batches.
+	first, count int64
+	// head and last are the entries first and count-1, if there are any. With head, the rest can be
+	// rebuilt from the log to the byte.
+	head, last Entry
+}
+
+// Queue is one queue's index. One goroutine appends; any may read.
+type Queue struct {
+	id  uint64
+	set *Set
+
+	// flushMu admits one writer of the queue's files.
+	flushMu sync.Mutex
+
+	mu sync.Mutex
+	state
+	// tail is the newest entries, which the files may not hold yet.
+	tail    []Entry
+	dropped bool
+	wakers  []promise.Waker
+	// hints remember where recent reads ended, which is where their readers come back.
+	hints    [2]hint
+	nextHint uint8
+}
+
+type hint struct{ offset, number int64 }
+
+// Bounds returns the first offset that may be read, and the one after the last.
+func (q *Queue) Bounds() (start, end int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.start, q.end
+}
+
+// Ends returns the first and last live entries, if there are any.
+func (q *Queue) Ends() (head, last Entry, found bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.head, q.last, q.first < q.count
+}
+
+// Dropped reports whether the queue was deleted.
+func (q *Queue) Dropped() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.dropped
+}
+
+// Append adds a batch, given with its own MaxTimestamp and no Bytes, and wakes the queue's watchers.
+func (q *Queue) Append(entry Entry) {
+	q.mu.Lock()
+	entry.Bytes = q.last.Bytes + int64(entry.Size)
+	if q.first < q.count {
+		entry.MaxTimestamp = max(entry.MaxTimestamp, q.last.MaxTimestamp)
+	} else {
+		q.head = entry
+	}
+	q.last, q.end = entry, entry.EndOffset()
+	q.count++
+	q.tail = append(q.tail, entry)
+	full := len(q.tail)%flushEntries == 0
+	q.wake()
+	q.mu.Unlock()
+	q.set.buffered.Add(1)
+	if full && q.flushMu.TryLock() {
+		// A tail that cannot be written stays in memory, and the next checkpoint reports why.
+		_ = q.flush(true)
+		q.flushMu.Unlock()
+	}
+}
+
+// Trim moves the start forward. The entries below it stay live until Advance.
+func (q *Queue) Trim(start int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.start = min(max(q.start, start), q.end)
+}
+
+// Watch arranges one wake for when the end passes an offset or the queue is dropped. It reports
+// false, and arranges nothing, if that has happened already.
+func (q *Queue) Watch(offset int64, waker promise.Waker) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.end > offset || q.dropped {
+		return false
+	}
+	q.wakers = append(q.wakers, waker)
+	return true
+}
+
+// Unwatch undoes Watch.
+func (q *Queue) Unwatch(waker promise.Waker) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if index := slices.Index(q.wakers, waker); index >= 0 {
+		q.wakers = slices.Delete(q.wakers, index, index+1)
+	}
+}
+
+func (q *Queue) wake() {
+	for _, waker := range q.wakers {
+		waker.Wake()
+	}
+	clear(q.wakers)
+	q.wakers = q.wakers[:0]
+}
+
+// Search returns the first live entry for which matches holds, which must then hold for all later.
+func (q *Queue) Search(matches func(*Entry) bool) (entry Entry, found bool, err error) {
+	page := getPage()
+	defer pages.Put(page)
+	number, err := q.search(page, matches)
+	if err != nil {
+		return Entry{}, false, err
+	}
+	entries, _, err := q.read(page, number, 1)
+	if len(entries) == 0 {
+		return Entry{}, false, err
+	}
+	return entries[0], true, nil
+}
+
+// search returns a number; if nothing matches, that of an entry yet to come.
+func (q *Queue) search(page *page, matches func(*Entry) bool) (int64, error) {
+	q.mu.Lock()
+	low, tailStart := q.first, q.count-int64(len(q.tail))
+	inTail := sort.Search(len(q.tail), func(index int) bool { return matches(&q.tail[index]) })
+	high := tailStart + int64(inTail)
+	switch {
+	case low == q.count || matches(&q.head):
+		high = low
+	case inTail > 0:
+		low = high
+	}
+	q.mu.Unlock()
+	for low < high {
+		entries, number, err := q.read(page, low+(high-low)/2, 1)
+		switch {
+		case err != nil:
+			return 0, err
+		case number >= high || len(entries) == 0: // Advance has passed the whole range
+			return number, nil
+		case matches(&entries[0]):
+			high = number
+		default:
+			low = number + 1
+		}
+	}
+	return low, nil
+}
+
+// Scan visits the live entries in order, from the one that holds or follows an offset, until visit
+// returns false or an error.
+func (q *Queue) Scan(offset int64, visit func(Entry) (more bool, err error)) error {
+	page := getPage()
+	defer pages.Put(page)
+	number, hinted := q.takeHint(offset)
+	if !hinted {
+		var err error
+		if number, err = q.search(page, func(entry *Entry) bool { return entry.EndOffset() > offset }); err != nil {
+			return err
+		}
+	}
+	for {
+		entries, first, err := q.read(page, number, pageEntries)
+		if len(entries) == 0 {
+			return err
+		}
+		for index := range entries {
+			if entries[index].EndOffset() <= offset {
+				continue
+			}
+			if more, err := visit(entries[index]); !more || err != nil {
+				q.leaveHint(hint{offset: entries[index].BaseOffset, number: first + int64(index)})
+				return err
+			}
+		}
+		number = first + int64(len(entries))
+	}
+}
+
+// takeHint finds an entry at or shortly before an offset. Each entry spans at least one offset, so
+// a near offset means a near entry.
+func (q *Queue) takeHint(offset int64) (number int64, found bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for index, candidate := range q.hints {
+		if candidate.offset <= offset && offset-candidate.offset < pageEntries {
+			q.nextHint = uint8(index)
+			return candidate.number, true
+		}
+	}
+	return 0, false
+}
+
+func (q *Queue) leaveHint(ended hint) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.hints[q.nextHint] = ended
+	q.nextHint = (q.nextHint + 1) % uint8(len(q.hints))
+}
+
+// Advance gives up the entries that lie wholly below the start.
+func (q *Queue) Advance() error {
+	q.mu.Lock()
+	start, behind := q.start, q.first < q.count && q.head.EndOffset() <= q.start
+	q.mu.Unlock()
+	if !behind {
+		return nil
+	}
+	page := getPage()
+	defer pages.Put(page)
+	number, err := q.search(page, func(entry *Entry) bool { return entry.EndOffset() > start })
+	for err == nil {
+		var entries []Entry
+		if entries, _, err = q.read(page, number, 1); err == nil && q.moveHead(number, entries) {
+			break
+		}
+	}
+	return err
+}
+
+// moveHead fails if entry number was appended only after the read that found none.
+func (q *Queue) moveHead(number int64, head []Entry) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(head) > 0 {
+		q.head = head[0]
+	} else if number < q.count {
+		return false
+	}
+	if number/entriesPerFile > q.first/entriesPerFile {
+		q.set.markUntidy(q.id)
+	}
+	q.first = number
+	return true
+}

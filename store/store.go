@@ -1,0 +1,221 @@
+// Package store keeps the broker's facts on disk: the commit log, the consume queues that index it,
+// and checkpoints. It serves internal/broker and is not meant for other programs.
+//
+// The store decides nothing and starts no goroutine. Its user appends entries from one goroutine,
+// commits them in the same order from one goroutine, and chooses when to sync, checkpoint and
+// reclaim. Readers see only what is committed.
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twinmq/twinmq/internal/vfs"
+	"github.com/twinmq/twinmq/store/internal/checkpoint"
+	"github.com/twinmq/twinmq/store/internal/commitlog"
+	"github.com/twinmq/twinmq/store/internal/consumequeue"
+)
+
+// ErrSyncFailed wraps the error of a sync. The kernel may have dropped the unsynced pages, so only
+// a new process can learn what the disk holds.
+var ErrSyncFailed = errors.New("the disk failed to sync")
+
+// Options configures a Store. All fields are required.
+type Options struct {
+	FS          vfs.FS
+	Directory   string
+	SegmentSize int64
+	Random      io.Reader
+	Logger      *slog.Logger
+}
+
+// Apply takes one fact, with the time of its entry.
+type Apply func(fact Fact, time int64) error
+
+// Store is an open data directory.
+type Store struct {
+	options Options
+	lock    io.Closer
+	log     *commitlog.Log
+	queues  *consumequeue.Set
+	space   space
+	// scans bounds the threads that wait for the disk.
+	scans chan struct{}
+
+	// Used only by the appender.
+	pieces [][]byte
+	// Used only by the committer; committedEnd is its position, for all.
+	committed    commitlog.Cursor
+	committedEnd atomic.Int64
+	// checkpointAt is the position from which the next checkpoint is due.
+	checkpointAt atomic.Int64
+
+	// maintenance keeps checkpoints, deletion, replays and rebuilds apart.
+	maintenance sync.Mutex
+	shelf       *checkpoint.Shelf
+	// opened is the checkpoint to start from, until Recover.
+	opened   *checkpoint.Checkpoint
+	rebuilds atomic.Int64
+	// unrebuildable is the damage in the log that stopped a rebuild; another would stop there too.
+	unrebuildable error
+}
+
+// Open locks a data directory, making it if need be. Recover comes next.
+func Open(options Options) (*Store, error) {
+	files, directory := options.FS, filepath.Clean(options.Directory)
+	logDirectory, shelfDirectory := filepath.Join(directory, "commitlog"), filepath.Join(directory, "checkpoint")
+	if err := files.MakeDirectory(directory); err != nil {
+		return nil, fmt.Errorf("cannot make the data directory: %w", err)
+	}
+	lock, err := files.Lock(directory)
+	if errors.Is(err, vfs.ErrLocked) {
+		return nil, fmt.Errorf("the data directory %s is locked: another broker is using it", directory)
+	} else if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		options: options, lock: lock, scans: make(chan struct{}, maxConcurrentScans),
+		queues: consumequeue.New(files, filepath.Join(directory, "consumequeue")),
+	}
+	err = errors.Join(files.MakeDirectory(logDirectory), files.MakeDirectory(shelfDirectory), files.SyncDirectory(directory))
+	// The parent may not be readable; a journal makes a new directory durable with its first sync.
+	_ = files.SyncDirectory(filepath.Dir(directory))
+	if err == nil {
+		err = s.MeasureSpace()
+	}
+	if err == nil {
+		s.shelf, s.opened, err = checkpoint.Open(files, shelfDirectory, options.Logger)
+	}
+	if err == nil {
+		s.log, err = commitlog.Open(commitlog.Options{
+			FS: files, Directory: logDirectory, SegmentSize: options.SegmentSize,
+			AllocationStep: s.space.margin.Load() / 8, Random: options.Random, Logger: options.Logger,
+		}, s.shelf.Empty())
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return s, nil
+}
+
+// Recover passes apply the facts of the newest checkpoint and of the log after it, and returns the
+// last entry's stamp. clean says that the last process shut down in good order.
+func (s *Store) Recover(apply Apply) (last Stamp, clean bool, err error) {
+	from := s.opened
+	s.opened = nil
+	if from == nil {
+		if s.log.Start() > 0 {
+			return Stamp{}, false, fmt.Errorf("%s holds no sound checkpoint, and the commit log no longer reaches back to its start", s.options.Directory)
+		}
+		from = &checkpoint.Checkpoint{}
+	}
+	if err := errors.Join(s.queues.Restore(from.Queues), applyCheckpoint(from, apply)); err != nil {
+		return Stamp{}, false, fmt.Errorf("cannot load the checkpoint: %w", err)
+	}
+	if from.Floor < s.log.Start() {
+		return Stamp{}, false, fmt.Errorf("%w: messages are stored from position %d on, but the first segment starts at %d",
+			commitlog.ErrDamaged, from.Floor, s.log.Start())
+	}
+	if err := s.log.Identify(from.Cursor.Position, from.Salt); err != nil {
+		return Stamp{}, false, err
+	}
+	s.committed, err = s.log.Recover(from.Cursor, func(entry *commitlog.Entry) error {
+		if err := s.dispatch(entry.Body, nil, entry.Cursor, len(entry.Body), apply); err != nil || !s.queues.Crowded() {
+			return err
+		}
+		return s.queues.Flush()
+	})
+	s.committedEnd.Store(s.committed.Position)
+	s.checkpointAt.Store(from.Cursor.Position + checkpointInterval)
+	return s.committed.Stamp, from.Clean && s.committed.Index == from.Cursor.Index, err
+}
+
+func applyCheckpoint(from *checkpoint.Checkpoint, apply Apply) error {
+	for _, facts := range from.Facts {
+		if err := eachFact(facts, nil, func(fact Fact, _, _ int) error { return apply(fact, from.Cursor.Time) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Replay passes apply the same facts as a new Recover would, and changes nothing. Every appended
+// entry must be committed.
+func (s *Store) Replay(apply Apply) error {
+	s.maintenance.Lock()
+	defer s.maintenance.Unlock()
+	from, err := s.shelf.Newest()
+	if err != nil {
+		return err
+	}
+	if from == nil {
+		from = &checkpoint.Checkpoint{}
+	}
+	if err := applyCheckpoint(from, apply); err != nil {
+		return err
+	}
+	return s.log.Scan(from.Cursor, s.committedEnd.Load(), func(entry *commitlog.Entry) error {
+		return eachFact(entry.Body, nil, func(fact Fact, _, _ int) error { return apply(fact, entry.Time) })
+	})
+}
+
+// Append writes an entry, whose index follows the last. After an error the entry is not in the log,
+// though a crash before the next append may still reveal it.
+func (s *Store) Append(entry *Entry) (err error) {
+	s.pieces = entry.appendPieces(s.pieces[:0])
+	entry.end, err = s.log.Append(entry.Stamp, s.pieces)
+	clear(s.pieces)
+	return err
+}
+
+// Sync makes every appended entry survive a power loss.
+func (s *Store) Sync() error {
+	if err := s.log.Sync(); err != nil {
+		return fmt.Errorf("%w: %w", ErrSyncFailed, err)
+	}
+	return nil
+}
+
+// Commit shows an appended entry's batches to readers, wakes them, and passes apply every fact.
+func (s *Store) Commit(entry *Entry, apply Apply) error {
+	err := s.dispatch(entry.facts(), entry.attachments, entry.end, entry.Size(), apply)
+	s.committed = entry.end
+	s.committedEnd.Store(entry.end.Position)
+	return err
+}
+
+// dispatch is the one path from an entry to the queues, live and in recovery.
+func (s *Store) dispatch(facts []byte, attachments []attachment, end commitlog.Cursor, size int, apply Apply) error {
+	return eachFact(facts, attachments, func(fact Fact, at, length int) error {
+		switch fact.Kind {
+		case KindBatch:
+			queue, entry := indexEntry(fact, end.Stamp, end.Position-int64(size-at), length)
+			s.queues.Queue(queue).Append(entry)
+		case KindTrim:
+			s.queues.Queue(binary.BigEndian.Uint64(fact.Body)).Trim(int64(binary.BigEndian.Uint64(fact.Body[8:])))
+		case KindDrop:
+			s.queues.Drop(binary.BigEndian.Uint64(fact.Body))
+		}
+		return apply(fact, end.Time)
+	})
+}
+
+func indexEntry(fact Fact, stamp Stamp, position int64, size int) (queue uint64, entry consumequeue.Entry) {
+	queue, header := fact.Batch()
+	return queue, consumequeue.Entry{
+		BaseOffset: header.BaseOffset(), Span: header.Span(), MaxTimestamp: header.MaxTimestamp(), TagMask: fact.tagMask(),
+		Position: position, Size: int32(size), Term: int32(stamp.Term), StoreTime: stamp.Time,
+	}
+}
+
+// Close closes the files and unlocks the directory. It syncs nothing: a checkpoint does that.
+func (s *Store) Close() error {
+	s.queues.Close()
+	return errors.Join(s.log.Close(), s.lock.Close())
+}
