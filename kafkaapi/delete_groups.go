@@ -1,0 +1,28 @@
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
+)
+
+// deleteGroups serves DeleteGroups, versions 0 to 3. It deletes groups that have no members, with
+// their offsets.
+func (s *Server) deleteGroups(ctx context.Context, _ caller, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+	response := kmsg.NewPtrDeleteGroupsResponse()
+	for _, name := range distinctGroups(request.Groups) {
+		err := s.groups.Hold(ctx, name, func(group classic.Description) error {
+			if group.State != classic.Empty {
+				return refuse(kerr.NonEmptyGroup, "the group still has members: %d", len(group.Members))
+			}
+			return s.broker.DeleteGroup(ctx, name)
+		})
+		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{
+			Group: name, ErrorCode: groupErrorCode(err), ErrorMessage: errorMessage(err),
+		})
+	}
+	return response
+}

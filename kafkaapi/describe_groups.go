@@ -1,0 +1,66 @@
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
+)
+
+// groupOperations is all that can be done to a group. With no access control, everyone may.
+const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
+	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+
+// describeGroups serves DescribeGroups, versions 0 to 6. A group that does not exist is in the
+// state Dead, which from version 6 comes with GROUP_ID_NOT_FOUND.
+func (s *Server) describeGroups(ctx context.Context, _ caller, request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+	response := kmsg.NewPtrDescribeGroupsResponse()
+	for _, name := range distinctGroups(request.Groups) {
+		described := kmsg.NewDescribeGroupsResponseGroup()
+		described.Group = name
+		description, found, err := s.describeGroup(ctx, name)
+		switch {
+		case err != nil:
+		case found:
+			fillGroupDescription(&described, description)
+		default:
+			described.State = "Dead"
+			if request.Version >= 6 {
+				err = unknownGroup(name)
+			}
+		}
+		described.ErrorCode, described.ErrorMessage = groupErrorCode(err), errorMessage(err)
+		if request.IncludeAuthorizedOperations && err == nil {
+			described.AuthorizedOperations = groupOperations
+		}
+		response.Groups = append(response.Groups, described)
+	}
+	return response
+}
+
+// describeGroup joins a group's two halves.
+func (s *Server) describeGroup(ctx context.Context, name string) (description classic.Description, found bool, err error) {
+	description, live := s.groups.Describe(name)
+	if description.State != classic.Empty {
+		return description, true, nil
+	}
+	stored, found, err := s.broker.Group(ctx, name)
+	description.ProtocolType = stored.ProtocolType
+	return description, found || live, err
+}
+
+func fillGroupDescription(described *kmsg.DescribeGroupsResponseGroup, description classic.Description) {
+	described.State = string(description.State)
+	described.ProtocolType, described.Protocol = description.ProtocolType, description.Protocol
+	for _, member := range description.Members {
+		described.Members = append(described.Members, kmsg.DescribeGroupsResponseGroupMember{
+			MemberID:         member.MemberID,
+			InstanceID:       nullableInstanceID(member.Identity),
+			ClientID:         member.ClientID,
+			ClientHost:       member.ClientHost,
+			ProtocolMetadata: member.Metadata,
+			MemberAssignment: member.Assignment,
+		})
+	}
+}

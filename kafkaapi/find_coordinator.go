@@ -1,0 +1,50 @@
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	coordinatorOfGroup       = 0
+	coordinatorOfTransaction = 1
+	coordinatorOfShare       = 2
+)
+
+// findCoordinator serves FindCoordinator, versions 0 to 6. This broker coordinates every group.
+// Version 1 adds the kind of key, and version 4 asks for many keys at once.
+func (s *Server) findCoordinator(_ context.Context, from caller, request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+	found := kmsg.FindCoordinatorResponseCoordinator{NodeID: s.nodeID, Host: from.advertised.host, Port: from.advertised.port}
+	if err := checkCoordinatorType(request); err != nil {
+		found = kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)}
+	}
+	response := kmsg.NewPtrFindCoordinatorResponse()
+	response.NodeID, response.Host, response.Port = found.NodeID, found.Host, found.Port
+	response.ErrorCode, response.ErrorMessage = found.ErrorCode, found.ErrorMessage
+	for _, key := range distinctGroups(request.CoordinatorKeys) {
+		found.Key = key
+		response.Coordinators = append(response.Coordinators, found)
+	}
+	return response
+}
+
+func checkCoordinatorType(request *kmsg.FindCoordinatorRequest) error {
+	switch request.CoordinatorType {
+	case coordinatorOfGroup:
+		return nil
+	case coordinatorOfTransaction:
+		// Java stops on any code, but shows the message only if the code is not about authorisation.
+		// librdkafka, which stays below version 4, shows the message and retries every other code.
+		kind := kerr.InvalidRequest
+		if request.Version < 4 {
+			kind = kerr.TransactionalIDAuthorizationFailed
+		}
+		return refuse(kind, "this broker does not support transactions: remove transactional.id")
+	case coordinatorOfShare:
+		return refuse(kerr.InvalidRequest, "this broker does not support share groups")
+	default:
+		return refuse(kerr.InvalidRequest, "coordinator type %d is unknown", request.CoordinatorType)
+	}
+}

@@ -1,0 +1,125 @@
+package kafkaapi
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
+)
+
+// A group has two halves. The coordinator knows its members, for as long as it has any; the broker
+// keeps its offsets and protocol type. A group exists if either knows it.
+
+func groupAPIs() []api {
+	return []api{
+		newAPI(0, 6, mediumFrame, (*Server).findCoordinator),
+		newAPI(0, 9, largeFrame, (*Server).joinGroup),
+		newAPI(0, 5, largeFrame, (*Server).syncGroup),
+		newAPI(0, 4, smallFrame, (*Server).heartbeat),
+		newAPI(0, 5, mediumFrame, (*Server).leaveGroup),
+		newAPI(0, 6, mediumFrame, (*Server).describeGroups),
+		newAPI(0, 5, smallFrame, (*Server).listGroups),
+		newAPI(0, 3, mediumFrame, (*Server).deleteGroups),
+		newAPI(2, 10, largeFrame, (*Server).offsetCommit),
+		newAPI(1, 10, largeFrame, (*Server).offsetFetch),
+		newAPI(0, 0, largeFrame, (*Server).offsetDelete),
+	}
+}
+
+func newCoordinator(s *Server) *classic.Coordinator {
+	return classic.New(classic.Options{Clock: s.clock, Random: s.random, Logger: s.logger})
+}
+
+var groupErrors = []struct {
+	cause error
+	kind  *kerr.Error
+}{
+	{classic.ErrRebalanceInProgress, kerr.RebalanceInProgress},
+	{classic.ErrUnknownMember, kerr.UnknownMemberID},
+	{classic.ErrIllegalGeneration, kerr.IllegalGeneration},
+	{classic.ErrMemberIDRequired, kerr.MemberIDRequired},
+	{classic.ErrFencedInstance, kerr.FencedInstanceID},
+	{classic.ErrInconsistentProtocol, kerr.InconsistentGroupProtocol},
+	{classic.ErrInvalidSessionTimeout, kerr.InvalidSessionTimeout},
+	{classic.ErrInvalidGroupID, kerr.InvalidGroupID},
+	{classic.ErrLimit, kerr.GroupMaxSizeReached},
+	{classic.ErrClosed, kerr.CoordinatorNotAvailable},
+	{broker.ErrInvalidName, kerr.InvalidGroupID},
+}
+
+// groupErrorCode is errorCode for the group APIs. Their clients give up on a storage error, so a
+// passing fault becomes COORDINATOR_NOT_AVAILABLE, which they all retry.
+func groupErrorCode(err error) int16 {
+	if err == nil {
+		return 0
+	}
+	for _, known := range groupErrors {
+		if errors.Is(err, known.cause) {
+			return known.kind.Code
+		}
+	}
+	code := errorCode(err)
+	if code == kerr.KafkaStorageError.Code || code == kerr.RequestTimedOut.Code {
+		return kerr.CoordinatorNotAvailable.Code
+	}
+	return code
+}
+
+// logGroupRefusal logs the errors that an operator must act on. Most group responses have room for
+// a code but not for its cause.
+func (s *Server) logGroupRefusal(from caller, group string, err error) {
+	switch groupErrorCode(err) {
+	case kerr.GroupMaxSizeReached.Code, kerr.PolicyViolation.Code, kerr.InconsistentGroupProtocol.Code,
+		kerr.InvalidSessionTimeout.Code, kerr.InvalidGroupID.Code:
+		s.logger.Warn("group request refused",
+			"group", group[:min(len(group), maxErrorMessage)], "host", from.host, "error", *errorMessage(err))
+	}
+}
+
+func unknownGroup(name string) error {
+	return refuse(kerr.GroupIDNotFound, "Group %.300s not found.", name)
+}
+
+func memberIdentity(memberID string, instanceID *string) classic.Identity {
+	identity := classic.Identity{MemberID: memberID}
+	if instanceID != nil {
+		identity.InstanceID = *instanceID
+	}
+	return identity
+}
+
+func memberClaim(group string, generation int32, memberID string, instanceID *string) classic.Claim {
+	return classic.Claim{Group: group, Generation: generation, Identity: memberIdentity(memberID, instanceID)}
+}
+
+// nullableInstanceID is null for a dynamic member.
+func nullableInstanceID(identity classic.Identity) *string {
+	if identity.InstanceID == "" {
+		return nil
+	}
+	return &identity.InstanceID
+}
+
+// firstOffsetVersionByID is where OffsetCommit and OffsetFetch go from topic names to ids.
+const firstOffsetVersionByID = 10
+
+func (s *Server) offsetsTopic(version int16, name string, id [16]byte) (*broker.Topic, error) {
+	if version >= firstOffsetVersionByID {
+		return s.topicWithID(id)
+	}
+	return s.topicNamed(name)
+}
+
+// distinctGroups drops repeated names, in place, so that a small request cannot ask for one large
+// answer many times over.
+func distinctGroups(names []string) []string {
+	seen := make(map[string]bool)
+	return slices.DeleteFunc(names, func(name string) bool {
+		repeated := seen[name]
+		seen[name] = true
+		return repeated
+	})
+}

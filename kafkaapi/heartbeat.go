@@ -1,0 +1,15 @@
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// heartbeat serves Heartbeat, versions 0 to 4. Version 3 adds static members.
+func (s *Server) heartbeat(_ context.Context, _ caller, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+	err := s.groups.Heartbeat(memberClaim(request.Group, request.Generation, request.MemberID, request.InstanceID))
+	response := kmsg.NewPtrHeartbeatResponse()
+	response.ErrorCode = groupErrorCode(err)
+	return response
+}

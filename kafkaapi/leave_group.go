@@ -1,0 +1,38 @@
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
+)
+
+// leaveGroup serves LeaveGroup, versions 0 to 5. From version 3 a request lists many members, and
+// each gets its own error code.
+func (s *Server) leaveGroup(_ context.Context, _ caller, request *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	batched := request.Version >= 3
+	var leavers []classic.Identity
+	if !batched {
+		leavers = append(leavers, classic.Identity{MemberID: request.MemberID})
+	}
+	for _, member := range request.Members {
+		leavers = append(leavers, memberIdentity(member.MemberID, member.InstanceID))
+	}
+	outcomes, err := s.groups.Leave(request.Group, leavers)
+
+	response := kmsg.NewPtrLeaveGroupResponse()
+	switch {
+	case err != nil:
+		response.ErrorCode = groupErrorCode(err)
+	case !batched:
+		response.ErrorCode = groupErrorCode(outcomes[0])
+	default:
+		for i, member := range request.Members {
+			response.Members = append(response.Members, kmsg.LeaveGroupResponseMember{
+				MemberID: member.MemberID, InstanceID: member.InstanceID, ErrorCode: groupErrorCode(outcomes[i]),
+			})
+		}
+	}
+	return response
+}

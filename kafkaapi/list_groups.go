@@ -1,0 +1,56 @@
+package kafkaapi
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
+)
+
+const classicGroupType = "classic"
+
+// listGroups serves ListGroups, versions 0 to 5, sorted by name. Version 4 filters by state, and
+// version 5 by type.
+func (s *Server) listGroups(ctx context.Context, _ caller, request *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+	response := kmsg.NewPtrListGroupsResponse()
+	if !groupFilter(request.TypesFilter)(classicGroupType) {
+		return response
+	}
+	stored, err := s.broker.Groups(ctx)
+	if err != nil {
+		response.ErrorCode = groupErrorCode(err)
+		return response
+	}
+	groups := make(map[string]classic.Summary, len(stored))
+	for _, group := range stored {
+		groups[group.Name] = classic.Summary{Name: group.Name, State: classic.Empty, ProtocolType: group.ProtocolType}
+	}
+	for _, live := range s.groups.List() {
+		if _, known := groups[live.Name]; !known || live.State != classic.Empty {
+			groups[live.Name] = live
+		}
+	}
+
+	wanted := groupFilter(request.StatesFilter)
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		if group := groups[name]; wanted(string(group.State)) {
+			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{
+				Group: name, ProtocolType: group.ProtocolType, GroupState: string(group.State), GroupType: classicGroupType,
+			})
+		}
+	}
+	return response
+}
+
+// groupFilter returns a test for being one of the values, in any letter case. With no values, all pass.
+func groupFilter(values []string) func(string) bool {
+	allowed := make(map[string]bool)
+	for _, value := range values {
+		allowed[strings.ToLower(strings.TrimSpace(value))] = true
+	}
+	return func(value string) bool { return len(allowed) == 0 || allowed[strings.ToLower(value)] }
+}

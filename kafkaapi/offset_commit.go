@@ -1,0 +1,91 @@
+package kafkaapi
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/promise"
+	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
+)
+
+// maxOffsetMetadata is Kafka's default for offset.metadata.max.bytes.
+const maxOffsetMetadata = 4096
+
+// offsetCommit serves OffsetCommit, versions 2 to 10. The valid partitions of a request are stored
+// together or not at all. Offsets never expire, so the retention time of versions 2 to 4 is not
+// used. Version 6 adds the leader epoch, 7 static members and 10 topic ids.
+func (s *Server) offsetCommit(ctx context.Context, from caller, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	response := kmsg.NewPtrOffsetCommitResponse()
+	var offsets []broker.GroupOffset
+	var codes []*int16 // where each offset's outcome goes
+	for _, requested := range request.Topics {
+		topic, topicErr := s.offsetsTopic(request.Version, requested.Topic, requested.TopicID)
+		partitions := make([]kmsg.OffsetCommitResponseTopicPartition, len(requested.Partitions))
+		for i, partition := range requested.Partitions {
+			offset, err := broker.GroupOffset{}, topicErr
+			if err == nil {
+				offset, err = offsetToCommit(topic, partition)
+			}
+			partitions[i].Partition, partitions[i].ErrorCode = partition.Partition, errorCode(err)
+			if err == nil {
+				offsets, codes = append(offsets, offset), append(codes, &partitions[i].ErrorCode)
+			}
+		}
+		response.Topics = append(response.Topics, kmsg.OffsetCommitResponseTopic{
+			Topic: requested.Topic, TopicID: requested.TopicID, Partitions: partitions,
+		})
+	}
+	if len(offsets) == 0 {
+		return response
+	}
+	if err := s.commitOffsets(ctx, request, offsets); err != nil {
+		s.logGroupRefusal(from, request.Group, err)
+		outcome := groupErrorCode(err)
+		for _, code := range codes {
+			*code = outcome
+		}
+	}
+	return response
+}
+
+func offsetToCommit(topic *broker.Topic, partition kmsg.OffsetCommitRequestTopicPartition) (broker.GroupOffset, error) {
+	queue, err := topic.Queue(int(partition.Partition))
+	if err != nil {
+		return broker.GroupOffset{}, err
+	}
+	offset := broker.GroupOffset{Queue: queue, Offset: partition.Offset, LeaderEpoch: partition.LeaderEpoch}
+	if partition.Metadata != nil {
+		offset.Metadata = *partition.Metadata
+	}
+	if len(offset.Metadata) > maxOffsetMetadata {
+		return broker.GroupOffset{}, refuse(kerr.OffsetMetadataTooLarge, "offset metadata is longer than %d bytes", maxOffsetMetadata)
+	}
+	return offset, nil
+}
+
+func (s *Server) commitOffsets(ctx context.Context, request *kmsg.OffsetCommitRequest, offsets []broker.GroupOffset) error {
+	var committed *promise.Promise
+	claim := memberClaim(request.Group, request.Generation, request.MemberID, request.InstanceID)
+	err := s.groups.Commit(claim, func() (err error) {
+		committed, err = s.broker.CommitOffsets(request.Group, offsets)
+		return err
+	})
+	if err == nil {
+		return committed.Wait(ctx)
+	}
+	if !errors.Is(err, classic.ErrUnknownMember) {
+		return err
+	}
+	// Kafka answers differently if not only the member is unknown but the whole group.
+	if _, found, lookupErr := s.describeGroup(ctx, request.Group); found || lookupErr != nil {
+		return err
+	}
+	if request.Version < 9 {
+		return classic.ErrIllegalGeneration
+	}
+	return unknownGroup(request.Group)
+}

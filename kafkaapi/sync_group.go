@@ -1,0 +1,33 @@
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
+)
+
+// syncGroup serves SyncGroup, versions 0 to 5, and answers once the leader's has arrived. Version 3
+// adds static members, and version 5 confirms the protocol.
+func (s *Server) syncGroup(ctx context.Context, from caller, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+	assignments := make(map[string][]byte)
+	for _, assigned := range request.GroupAssignment {
+		assignments[assigned.MemberID] = assigned.MemberAssignment
+	}
+	result, err := s.groups.Sync(ctx, &classic.SyncRequest{
+		Claim:        memberClaim(request.Group, request.Generation, request.MemberID, request.InstanceID),
+		ProtocolType: request.ProtocolType,
+		Protocol:     request.Protocol,
+		Assignments:  assignments,
+	})
+
+	response := kmsg.NewPtrSyncGroupResponse()
+	if err != nil {
+		s.logGroupRefusal(from, request.Group, err)
+		response.ErrorCode = groupErrorCode(err)
+		return response
+	}
+	response.ProtocolType, response.Protocol, response.MemberAssignment = &result.ProtocolType, &result.Protocol, result.Assignment
+	return response
+}
