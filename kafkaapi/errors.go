@@ -85,3 +85,10 @@ func errorMessage(err error) *string {
 	// Some clients fail to parse a whole response over one string that is not UTF-8.
 	return new(strings.ToValidUTF8(message, "?"))
 }
+
+// logReadFault records a storage fault, whose cause the replies to reads have no field for.
+func (s *Server) logReadFault(queue *broker.Queue, err error) {
+	if errorCode(err) == kerr.KafkaStorageError.Code && !errors.Is(err, broker.ErrUnavailable) {
+		s.logger.Error("reading a partition failed", "topic", queue.TopicName, "partition", queue.Index, "error", err)
+	}
+}

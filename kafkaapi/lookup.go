@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/twinmq/twinmq/internal/broker"
@@ -28,6 +29,44 @@ func (s *Server) topicWithID(id [16]byte) (*broker.Topic, error) {
 		return topic, nil
 	}
 	return nil, refuse(kerr.UnknownTopicID, "no topic has the id %s", base64.RawURLEncoding.EncodeToString(id[:]))
+}
+
+// topicWithKey is topicNamed or topicWithID, for a request that was parsed by hand.
+func (s *Server) topicWithKey(key topicKey) (*broker.Topic, error) {
+	if key.isID {
+		return s.topicWithID([topicIDSize]byte(key.bytes))
+	}
+	return s.topicNamed(kbin.UnsafeString(key.bytes))
+}
+
+// topicReference is a topic in a request that may give a name or an id. Only one of them is set.
+type topicReference struct {
+	name string
+	id   [16]byte
+}
+
+// newTopicReference prefers the id, beside which some clients send an empty name instead of null.
+func newTopicReference(name *string, id [16]byte) topicReference {
+	if reference := (topicReference{id: id}); reference.byID() || name == nil {
+		return reference
+	}
+	return topicReference{name: *name}
+}
+
+func (r topicReference) byID() bool { return r.id != [16]byte{} }
+
+func (r topicReference) nameOrNull() *string {
+	if r.byID() {
+		return nil
+	}
+	return &r.name
+}
+
+func (s *Server) topicReferredTo(reference topicReference) (*broker.Topic, error) {
+	if reference.byID() {
+		return s.topicWithID(reference.id)
+	}
+	return s.topicNamed(reference.name)
 }
 
 // visibleTopics returns all topics of this wire, sorted by name.

@@ -24,7 +24,7 @@ import (
 	"github.com/twinmq/twinmq/internal/clock"
 	"github.com/twinmq/twinmq/internal/kafkaconfig"
 	"github.com/twinmq/twinmq/internal/transport"
-	"github.com/twinmq/twinmq/kafkaapi/classic"
+	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
 )
 
 // Server is the Kafka front end of one broker, shared by all its listeners.

@@ -50,7 +50,7 @@ func (s *session) Handle(frame transport.Frame) {
 	row := s.server.apis.find(key)
 	if row.key == kmsg.Produce {
 		if err := s.produce(frame, version >= row.firstFlexible); err != nil {
-			s.closeInTurn(row, version, err)
+			s.close(row, version, err)
 		}
 		return
 	}
@@ -83,11 +83,7 @@ func (s *session) answer(ctx context.Context, row *api, version int16, frame []b
 	return row.serve(s.server, ctx, from, header, body)
 }
 
+// close ends the connection once the replies to earlier requests are out.
 func (s *session) close(row *api, version int16, cause error) {
 	s.conn.Close(fmt.Errorf("%s version %d: %w", row.key.Name(), version, cause))
-}
-
-// closeInTurn closes the connection once the replies to earlier requests are out. No later request is served.
-func (s *session) closeInTurn(row *api, version int16, cause error) {
-	s.conn.GoExclusive(func(context.Context) { s.close(row, version, cause) })
 }

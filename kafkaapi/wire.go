@@ -115,8 +115,7 @@ func (d *decoder) skipTags() {
 	}
 }
 
-// topicKeySize is the size of a topic id.
-const topicKeySize = 16
+const topicIDSize = 16
 
 // topicKey is how a Produce or Fetch request names a topic: by its name or, in newer versions, by its id.
 type topicKey struct {
@@ -124,9 +123,15 @@ type topicKey struct {
 	isID  bool
 }
 
+// requestTopic is a topic of such a request, with the number of its partitions.
+type requestTopic struct {
+	key        topicKey
+	partitions int
+}
+
 func (d *decoder) topicKey(isID bool) topicKey {
 	if isID {
-		return topicKey{bytes: d.Span(topicKeySize), isID: true}
+		return topicKey{bytes: d.Span(topicIDSize), isID: true}
 	}
 	return topicKey{bytes: d.string()}
 }

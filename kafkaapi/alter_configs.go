@@ -1,0 +1,87 @@
+// AlterConfigs, versions 0 to 2.
+//
+// The given settings replace all of a topic's own, so one that is left out
+// returns to its default. A topic changes wholly or not at all. The broker's
+// settings are fixed when it starts.
+
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/internal/broker"
+)
+
+var errRepeatedResource = refuse(kerr.InvalidRequest, "the request lists this resource more than once")
+
+func (s *Server) alterConfigs(ctx context.Context, _ caller, request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+	resourceOf := func(requested kmsg.AlterConfigsRequestResource) configResource {
+		return configResource{requested.ResourceType, requested.ResourceName}
+	}
+	resources, repeated := distinctBy(request.Resources, resourceOf)
+	response := kmsg.NewPtrAlterConfigsResponse()
+	response.Resources = make([]kmsg.AlterConfigsResponseResource, len(resources))
+	shareSyncs(len(resources), func(i int) {
+		resource, err := resourceOf(resources[i]), errRepeatedResource
+		if !repeated[resource] {
+			err = s.replaceSettings(ctx, resource, resources[i].Configs, request.ValidateOnly)
+		}
+		response.Resources[i] = kmsg.AlterConfigsResponseResource{
+			ErrorCode: errorCode(err), ErrorMessage: errorMessage(err), ResourceType: resource.kind, ResourceName: resource.name,
+		}
+	})
+	return response
+}
+
+func (s *Server) replaceSettings(ctx context.Context, resource configResource, configs []kmsg.AlterConfigsRequestResourceConfig, validateOnly bool) error {
+	settings, err := settingsOf(configs, func(config kmsg.AlterConfigsRequestResourceConfig) (string, *string) {
+		return config.Name, config.Value
+	})
+	if err != nil {
+		return err
+	}
+	return s.alterSettings(ctx, resource, validateOnly, func(spec *broker.TopicSpec) error {
+		spec.Settings = settings
+		return nil
+	})
+}
+
+// alterSettings applies change to a topic, and refuses every other resource.
+func (s *Server) alterSettings(ctx context.Context, resource configResource, validateOnly bool, change func(*broker.TopicSpec) error) error {
+	if resource.kind == kmsg.ConfigResourceTypeBroker {
+		return refuse(kerr.InvalidRequest, "broker settings cannot be changed while it runs: use its flags or its configuration file")
+	}
+	topic, err := s.configuredTopic(resource)
+	if err != nil {
+		return err
+	}
+	_, err = s.broker.AlterTopic(ctx, topic.Name, change, validateOnly)
+	return err
+}
+
+// settingsOf collects a request's settings. The broker checks their names and values.
+func settingsOf[Config any](configs []Config, split func(Config) (name string, value *string)) (map[string]string, error) {
+	settings := make(map[string]string)
+	for _, config := range configs {
+		name, value := split(config)
+		if value == nil {
+			return nil, nullSetting(name)
+		}
+		if _, given := settings[name]; given {
+			return nil, repeatedSetting(name)
+		}
+		settings[name] = *value
+	}
+	return settings, nil
+}
+
+func nullSetting(name string) error {
+	return refuse(kerr.InvalidConfig, "the setting %q has no value", name)
+}
+
+func repeatedSetting(name string) error {
+	return refuse(kerr.InvalidRequest, "the setting %q is given more than once", name)
+}

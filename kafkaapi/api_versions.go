@@ -1,0 +1,46 @@
+// ApiVersions, versions 0 to 5.
+//
+// It lists the API table and no features: a finalized feature would switch
+// clients to the newer group and transaction protocols. A version that is too
+// new keeps the connection and gets UNSUPPORTED_VERSION in a version 0 body,
+// from which the client learns what to ask with. In version 5 a client may say
+// which cluster and node it expects, and is sent back to its bootstrap
+// addresses if this is another.
+
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (s *Server) apiVersions(_ context.Context, _ caller, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+	response := kmsg.NewPtrApiVersionsResponse()
+	expectsCluster, expectsNode := request.ClusterID != nil, request.NodeID != -1
+	switch {
+	case expectsCluster != expectsNode:
+		response.ErrorCode = kerr.InvalidRequest.Code
+	case expectsCluster && (*request.ClusterID != s.broker.ClusterID() || request.NodeID != s.nodeID):
+		response.ErrorCode = kerr.RebootstrapRequired.Code
+	default:
+		for _, row := range s.apis {
+			if row != nil {
+				response.ApiKeys = append(response.ApiKeys, row.versionRange())
+			}
+		}
+	}
+	return response
+}
+
+func unsupportedAPIVersions(row *api) *kmsg.ApiVersionsResponse {
+	response := kmsg.NewPtrApiVersionsResponse()
+	response.ErrorCode = kerr.UnsupportedVersion.Code
+	response.ApiKeys = append(response.ApiKeys, row.versionRange())
+	return response
+}
+
+func (a *api) versionRange() kmsg.ApiVersionsResponseApiKey {
+	return kmsg.ApiVersionsResponseApiKey{ApiKey: a.key.Int16(), MinVersion: a.minVersion, MaxVersion: a.maxVersion}
+}

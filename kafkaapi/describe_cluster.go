@@ -1,0 +1,43 @@
+// DescribeCluster, versions 0 to 2.
+//
+// The cluster is this node, which is also its controller. There is no separate
+// controller endpoint to describe.
+
+package kafkaapi
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	brokerEndpoint     = 1
+	controllerEndpoint = 2
+
+	// clusterOperations is what anyone may do with the cluster, as a bit for each ACL operation.
+	clusterOperations int32 = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs |
+		1<<kmsg.ACLOperationIdempotentWrite
+)
+
+func (s *Server) describeCluster(_ context.Context, from caller, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+	response := kmsg.NewPtrDescribeClusterResponse()
+	if request.EndpointType != brokerEndpoint {
+		kind := kerr.UnsupportedEndpointType
+		if request.EndpointType == controllerEndpoint {
+			kind = kerr.MismatchedEndpointType
+		}
+		err := refuse(kind, "this is a broker endpoint (type %d), and type %d was asked for", brokerEndpoint, request.EndpointType)
+		response.ErrorCode, response.ErrorMessage = errorCode(err), errorMessage(err)
+		return response
+	}
+	response.ClusterID = s.broker.ClusterID()
+	response.ControllerID = s.nodeID
+	response.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: s.nodeID, Host: from.advertised.host, Port: from.advertised.port}}
+	if request.IncludeClusterAuthorizedOperations {
+		response.ClusterAuthorizedOperations = clusterOperations
+	}
+	return response
+}

@@ -1,0 +1,114 @@
+// Metadata, versions 0 to 13.
+//
+// This node is the controller and the leader and only replica of every
+// partition. Topics are asked for by name or by id; a null list, or an empty one
+// in version 0, means all. An unknown name is created if the broker allows that
+// and the request does (before version 4 it always does), and the same reply
+// already describes it.
+
+package kafkaapi
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/internal/broker"
+)
+
+func (s *Server) metadata(ctx context.Context, from caller, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	response := kmsg.NewPtrMetadataResponse()
+	response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: s.nodeID, Host: from.advertised.host, Port: from.advertised.port}}
+	response.ClusterID = new(s.broker.ClusterID())
+	response.ControllerID = s.nodeID
+	if request.IncludeClusterAuthorizedOperations {
+		response.AuthorizedOperations = clusterOperations
+	}
+	if request.Topics == nil || (request.Version == 0 && len(request.Topics) == 0) {
+		for _, topic := range s.visibleTopics() {
+			response.Topics = append(response.Topics, s.topicMetadata(topic, request))
+		}
+		return response
+	}
+
+	references := make([]topicReference, len(request.Topics))
+	for i, requested := range request.Topics {
+		references[i] = newTopicReference(requested.Topic, requested.TopicID)
+	}
+	references, _ = distinctBy(references, func(reference topicReference) topicReference { return reference })
+	mayCreate := s.broker.Options().AutoCreateTopics && (request.AllowAutoTopicCreation || request.Version < 4)
+	response.Topics = make([]kmsg.MetadataResponseTopic, len(references))
+	var toCreate []int
+	for i, reference := range references {
+		topic, err := s.topicReferredTo(reference)
+		if !reference.byID() && err != nil {
+			if illegal := broker.CheckKafkaName(reference.name); illegal != nil {
+				err = illegal
+			} else if mayCreate {
+				toCreate = append(toCreate, i)
+			}
+		}
+		if err != nil {
+			response.Topics[i] = failedTopicMetadata(reference, errorCode(err))
+		} else {
+			response.Topics[i] = s.topicMetadata(topic, request)
+		}
+	}
+	shareSyncs(len(toCreate), func(index int) {
+		i := toCreate[index]
+		response.Topics[i] = s.autoCreate(ctx, references[i], request)
+	})
+	return response
+}
+
+func (s *Server) autoCreate(ctx context.Context, reference topicReference, request *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+	topic, err := s.broker.CreateTopic(ctx, newTopicSpec(reference.name, s.defaultPartitions()), false)
+	if err == nil || errors.Is(err, broker.ErrTopicExists) {
+		return s.topicMetadata(topic, request)
+	}
+	if ctx.Err() == nil {
+		s.logger.Warn("a topic could not be created automatically", "topic", reference.name, "error", err)
+	}
+	code := errorCode(err)
+	if code == kerr.KafkaStorageError.Code {
+		code = kerr.LeaderNotAvailable.Code
+	}
+	return failedTopicMetadata(reference, code)
+}
+
+func failedTopicMetadata(reference topicReference, code int16) kmsg.MetadataResponseTopic {
+	failed := kmsg.NewMetadataResponseTopic()
+	failed.ErrorCode, failed.Topic, failed.TopicID = code, reference.nameOrNull(), reference.id
+	return failed
+}
+
+func (s *Server) topicMetadata(topic *broker.Topic, request *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+	described := kmsg.NewMetadataResponseTopic()
+	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, topic.Internal()
+	if request.IncludeTopicAuthorizedOperations {
+		described.AuthorizedOperations = topicOperations(topic)
+	}
+	replicas, term := []int32{s.nodeID}, s.broker.Term()
+	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Queues))
+	for i := range described.Partitions {
+		described.Partitions[i] = kmsg.MetadataResponseTopicPartition{
+			Partition: int32(i), Leader: s.nodeID, LeaderEpoch: term, Replicas: replicas, ISR: replicas,
+		}
+	}
+	return described
+}
+
+// topicOperations returns what anyone may do with the topic, as a bit for each ACL operation.
+func topicOperations(topic *broker.Topic) int32 {
+	var operations int32 = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationAlter |
+		1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+	if topic.Permission&broker.PermissionRead != 0 {
+		operations |= 1 << kmsg.ACLOperationRead
+	}
+	if topic.Permission&broker.PermissionWrite != 0 {
+		operations |= 1 << kmsg.ACLOperationWrite
+	}
+	return operations
+}

@@ -1,0 +1,226 @@
+// Produce, versions 0 to 13.
+//
+// The request is parsed in full before its first batch is appended, so a
+// malformed one stores nothing. Partitions then succeed or fail one by one. The
+// reply waits for the commit, which makes acks=1 and acks=all the same. With
+// acks=0 there is no reply, and an error closes the connection.
+//
+// Versions 0 to 2 carry message formats that are not stored, and every partition
+// gets UNSUPPORTED_VERSION. As in Kafka 4 they are advertised all the same:
+// librdkafka before 2.11.1 stops compressing if version 0 is missing.
+//
+// All of this runs on the connection's loop, and allocates only for errors.
+
+package kafkaapi
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/internal/promise"
+	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/protocol/kafka"
+)
+
+const (
+	// maxProduceFrame is Kafka's default socket.request.max.bytes.
+	maxProduceFrame = 100 << 20
+	// maxExplainedReply is the size past which a reply gives codes without messages,
+	// so that a small request cannot ask for an enormous reply.
+	maxExplainedReply = 1 << 20
+	// maxKeptScratch is the most topics or partitions whose space a connection keeps between requests.
+	maxKeptScratch = 4096
+)
+
+// produceRequest aliases the frame that it was parsed from.
+type produceRequest struct {
+	version int16
+	acks    int16
+	topics  []requestTopic
+	// partitions holds those of all topics, in order.
+	partitions []producePartition
+}
+
+type producePartition struct {
+	index   int32
+	records []byte
+}
+
+// parse replaces the request's content, reusing its slices.
+func (r *produceRequest) parse(body []byte, version int16, flexible bool) error {
+	r.version, r.topics, r.partitions = version, r.topics[:0], r.partitions[:0]
+	d := newDecoder(body, flexible)
+	if version >= 3 {
+		d.nullableString() // The transactional id; it is a batch's own flag that the broker refuses.
+	}
+	r.acks = d.Int16()
+	d.Int32() // The timeout bounds a wait for replicas.
+	for range d.count("topics", 0, maxRequestTopics) {
+		topic := requestTopic{key: d.topicKey(version >= 13)}
+		topic.partitions = d.count("partitions", len(r.partitions), maxRequestPartitions)
+		for range topic.partitions {
+			r.partitions = append(r.partitions, producePartition{index: d.Int32(), records: d.nullableBytes()})
+			d.skipTags()
+		}
+		d.skipTags()
+		r.topics = append(r.topics, topic)
+	}
+	d.skipTags()
+	return d.finish()
+}
+
+// check returns the error of a request that every partition fails alike.
+func (r *produceRequest) check() error {
+	if r.version < 3 {
+		return refuse(kerr.UnsupportedVersion, "Produce needs version 3 or later, which came with Kafka 0.11")
+	}
+	if r.acks < -1 || r.acks > 1 {
+		return refuse(kerr.InvalidRequiredAcks, "acks is %d, and must be 0, 1 or -1 (all)", r.acks)
+	}
+	return nil
+}
+
+// produceScratch is the space that a connection's Produce requests share.
+type produceScratch struct {
+	request produceRequest
+	reply   []byte
+}
+
+// reset lets go of the frame, and of the space that an unusually large request took.
+func (p *produceScratch) reset() {
+	clear(p.request.topics)
+	clear(p.request.partitions)
+	if max(len(p.request.topics), len(p.request.partitions)) > maxKeptScratch || len(p.reply) > maxExplainedReply/4 {
+		*p = produceScratch{}
+	}
+}
+
+// produceResult is one partition's part of the reply.
+type produceResult struct {
+	broker.Receipt
+	logStart int64
+	err      error
+}
+
+// produce serves one request. An error closes the connection.
+func (s *session) produce(frame transport.Frame, flexible bool) error {
+	header, body, err := kafka.ParseRequestHeader(frame.Bytes, flexible)
+	if err != nil {
+		return err
+	}
+	defer s.producing.reset()
+	request := &s.producing.request
+	if err := request.parse(body, header.Version, flexible); err != nil {
+		return err
+	}
+
+	var gate *promise.Promise
+	var failure error
+	e, remaining, refused := encoding{flexible}, request.partitions, request.check()
+	out := e.length(e.openFrame(s.producing.reply[:0], header.CorrelationID), len(request.topics))
+	for _, requested := range request.topics {
+		topic, topicErr := s.server.topicWithKey(requested.key)
+		if refused != nil {
+			topicErr = refused
+		}
+		out = e.length(e.topicKey(out, requested.key), requested.partitions)
+		for _, partition := range remaining[:requested.partitions] {
+			result := produceResult{err: topicErr}
+			if topicErr == nil {
+				result = s.server.appendBatch(topic, partition, request.version, frame.Owner)
+			}
+			if result.Committed != nil && result.Committed != gate {
+				if gate != nil {
+					s.conn.WriteAfter(gate, nil)
+				}
+				gate = result.Committed
+			}
+			if failure == nil {
+				failure = result.err
+			}
+			out = appendProduceResult(out, e, request.version, partition.index, result)
+		}
+		remaining = remaining[requested.partitions:]
+		out = e.noTags(out)
+	}
+	if request.version >= 1 {
+		out = kbin.AppendInt32(out, 0) // throttle time
+	}
+	out = e.noTags(out)
+	closeFrame(out)
+	s.producing.reply = out
+
+	if request.acks != 0 {
+		s.conn.WriteAfter(gate, out)
+		return nil
+	}
+	// With no reply the gate still matters: later requests see these records, and a failed write closes the connection.
+	s.conn.WriteAfter(gate, nil)
+	if failure != nil {
+		return fmt.Errorf("with acks=0 there is no other way to report that %w", failure)
+	}
+	return nil
+}
+
+func (s *Server) appendBatch(topic *broker.Topic, partition producePartition, version int16, owner *buffer.Buffer) produceResult {
+	queue, err := topic.Queue(int(partition.index))
+	if err != nil {
+		return produceResult{err: err}
+	}
+	if version < 7 && claimsZstd(partition.records) {
+		return produceResult{err: refuse(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later")}
+	}
+	var result produceResult
+	result.Receipt, result.err = s.broker.Append(topic, int(partition.index), partition.records, owner)
+	result.logStart, _ = queue.Bounds()
+	return result
+}
+
+// claimsZstd reads the codec of a batch that has not been validated yet.
+func claimsZstd(records []byte) bool {
+	const attributesLowByte, codecMask, zstd = 22, 7, 4
+	return len(records) > attributesLowByte && records[attributesLowByte]&codecMask == zstd
+}
+
+func appendProduceResult(out []byte, e encoding, version int16, partition int32, result produceResult) []byte {
+	var code int16
+	if result.err != nil {
+		code = produceErrorCode(result.err, version)
+		result.Offset, result.AppendTime, result.logStart = -1, -1, -1
+	}
+	out = kbin.AppendInt32(out, partition)
+	out = kbin.AppendInt16(out, code)
+	out = kbin.AppendInt64(out, result.Offset)
+	if version >= 2 {
+		out = kbin.AppendInt64(out, result.AppendTime)
+	}
+	if version >= 5 {
+		out = kbin.AppendInt64(out, result.logStart)
+	}
+	if version >= 8 {
+		var message *string
+		if len(out) < maxExplainedReply {
+			message = errorMessage(result.err)
+		}
+		out = e.length(out, 0) // errors of single records
+		out = e.nullableString(out, message)
+	}
+	return e.noTags(out)
+}
+
+func produceErrorCode(err error, version int16) int16 {
+	code := errorCode(err)
+	switch {
+	case errors.Is(err, broker.ErrUnsupported):
+		return kerr.InvalidRecord.Code
+	case code == kerr.KafkaStorageError.Code && version < 4:
+		// These clients are older than that code, and would not retry it.
+		return kerr.NotLeaderForPartition.Code
+	}
+	return code
+}
