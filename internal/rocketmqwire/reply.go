@@ -1,0 +1,105 @@
+// Package rocketmqwire joins RocketMQ's codecs to connections: replies for the broker's and the name
+// server's front ends, and the small client with which a broker calls name servers.
+//
+// A request gets at most one reply, in its own codec, and a one-way request gets none. No frame that
+// leaves here exceeds rocketmq.MaxFrameSize.
+package rocketmqwire
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// StoreField is a field that TwinMQ adds to a registration, and stock name servers ignore. It holds
+// the broker's store id, and says that the topic table is whole: stock brokers also send parts of it.
+const StoreField = "twinmqStore"
+
+const (
+	// usualHeaderSize is room for the header of nearly any reply.
+	usualHeaderSize = 512
+	// maxRemarkSize keeps a refusal short when it quotes a request.
+	maxRemarkSize = 1 << 10
+	// largeHeaderSize is the header size past which a connection gives up its decoding storage.
+	largeHeaderSize = 64 << 10
+)
+
+// Refusal is an error with the reply code that reports it.
+type Refusal struct {
+	Code   rocketmq.Code
+	Remark string
+}
+
+func (r *Refusal) Error() string { return r.Remark }
+
+// Refuse returns a *Refusal.
+func Refuse(code rocketmq.Code, format string, arguments ...any) error {
+	return &Refusal{Code: code, Remark: fmt.Sprintf(format, arguments...)}
+}
+
+// OK returns an empty reply of success, for the caller to add to.
+func OK(request *rocketmq.Command) *rocketmq.Command {
+	reply := new(rocketmq.Command)
+	reply.ResetAsReply(request, rocketmq.ReplyOK)
+	return reply
+}
+
+// OKWithBody returns a reply of success that carries value as JSON. Broker ids are bare, as in stock's
+// replies.
+func OKWithBody(request *rocketmq.Command, value any) (*rocketmq.Command, error) {
+	reply := OK(request)
+	var err error
+	reply.Body, err = rocketmq.MarshalLegacyBody(value)
+	return reply, err
+}
+
+// Failure returns the reply that reports err: with a Refusal's code, as a bad parameter if the request
+// was malformed, and otherwise as a system error.
+func Failure(request *rocketmq.Command, err error) *rocketmq.Command {
+	reply := OK(request)
+	reply.Code, reply.Remark = rocketmq.ReplySystemError, fmt.Sprintf("%.*s", maxRemarkSize, err)
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		reply.Code = refusal.Code
+	} else if errors.Is(err, rocketmq.ErrMalformed) {
+		reply.Code = rocketmq.ReplyBadParameter
+	}
+	return reply
+}
+
+// Write sends the reply to request now, unless the request was one-way. It copies the reply's body.
+func Write(conn *transport.Conn, request, reply *rocketmq.Command) {
+	if request.IsOneWay() {
+		return
+	}
+	frame := buffer.Get(usualHeaderSize + len(reply.Body))
+	frame.Bytes = reply.Append(frame.Bytes)
+	if size := len(frame.Bytes); size > rocketmq.MaxFrameSize {
+		err := fmt.Errorf("the reply has %d bytes, and a frame holds %d", size, rocketmq.MaxFrameSize)
+		frame.Bytes = Failure(request, err).Append(frame.Bytes[:0])
+	}
+	conn.WriteBuffer(frame)
+}
+
+// Decode reads a connection's next frame into request, which the connection reuses, and reports
+// whether it is a request to handle. A frame that cannot be decoded has no opaque to answer to, so it
+// closes the connection. A response is passed over: all that the servers send is one-way.
+func Decode(conn *transport.Conn, frame transport.Frame, request *rocketmq.Command) bool {
+	if err := request.Decode(frame.Bytes); err != nil {
+		conn.Close(err)
+		return false
+	}
+	return !request.IsResponse()
+}
+
+// Release ends the use of a request that Decode filled, so that an idle connection pins neither the
+// frame nor the storage of an unusually large header.
+func Release(frame transport.Frame, request *rocketmq.Command) {
+	if len(frame.Bytes)-len(request.Body) > largeHeaderSize {
+		*request = rocketmq.Command{}
+	}
+	clear(request.Fields)
+	request.Body = nil
+}

@@ -1,0 +1,123 @@
+// Package namesrv is a RocketMQ name server: it tells clients which brokers hold a topic's queues.
+// It serves stock and TwinMQ brokers alike, embedded in a broker or alone.
+//
+// Invariants:
+//
+//   - Routes are soft state. A registration lasts until its broker unregisters, disconnects or falls
+//     silent, and name servers never talk to each other. Only the KV config is durable.
+//   - The topics of the broker in the same process are read live and never copied.
+//   - Route queries are answered on the connection's loop. All else runs on a goroutine, in the order
+//     of its connection's requests.
+package namesrv
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/twinmq/twinmq/internal/clock"
+	"github.com/twinmq/twinmq/internal/rocketmqconfig"
+	"github.com/twinmq/twinmq/internal/rocketmqwire"
+	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// Server is a name server. It is a transport.Protocol, and serves once an engine is given it.
+type Server struct {
+	table  *table
+	values rocketmqconfig.ValueStore
+	file   *valueFile // behind values, if the server has no broker to keep them
+}
+
+// NewServer returns a name server. It fails if it must keep its KV config in a data directory that is
+// in use or unreadable.
+func NewServer(settings rocketmqconfig.NameServer) (*Server, error) {
+	server := &Server{
+		table:  newTable(settings.Local, cmp.Or(settings.Clock, clock.System), cmp.Or(settings.Logger, slog.Default())),
+		values: settings.Values,
+	}
+	if server.values == nil {
+		file, err := openValueFile(settings)
+		if err != nil {
+			return nil, err
+		}
+		server.values, server.file = file, file
+	}
+	return server, nil
+}
+
+// Close releases the data directory. Close the transport engine before it.
+func (s *Server) Close() error {
+	if s.file == nil {
+		return nil
+	}
+	return s.file.close()
+}
+
+// Open implements transport.Protocol.
+func (s *Server) Open(conn *transport.Conn) transport.Session {
+	return &session{server: s, conn: conn}
+}
+
+type session struct {
+	server  *Server
+	conn    *transport.Conn
+	request rocketmq.Command
+	// closed stops a registration that is still running from outliving its connection. The table's
+	// lock guards it.
+	closed bool
+}
+
+type handler func(*session, context.Context, *rocketmq.Command) (*rocketmq.Command, error)
+
+var handlers = map[rocketmq.Code]handler{
+	rocketmq.RequestClusterInfo:      (*session).clusterInfo,
+	rocketmq.RequestTopicList:        (*session).topicList,
+	rocketmq.RequestClusterTopics:    (*session).clusterTopics,
+	rocketmq.RequestDeleteRoute:      (*session).deleteRoute,
+	rocketmq.RequestRegisterBroker:   (*session).registerBroker,
+	rocketmq.RequestUnregisterBroker: (*session).unregisterBroker,
+	rocketmq.RequestRegisterTopic:    (*session).registerTopic,
+	rocketmq.RequestDataVersion:      (*session).dataVersion,
+	rocketmq.RequestBrokerHeartbeat:  (*session).brokerHeartbeat,
+	rocketmq.RequestBrokerGroup:      (*session).brokerGroup,
+	rocketmq.RequestPutValue:         (*session).putValue,
+	rocketmq.RequestGetValue:         (*session).getValue,
+	rocketmq.RequestDeleteValue:      (*session).deleteValue,
+	rocketmq.RequestListValues:       (*session).listValues,
+}
+
+// Admit implements transport.Session.
+func (s *session) Admit(size int, head []byte) error { return rocketmq.CheckFrameStart(size, head) }
+
+// Handle implements transport.Session.
+func (s *session) Handle(frame transport.Frame) {
+	defer rocketmqwire.Release(frame, &s.request)
+	if !rocketmqwire.Decode(s.conn, frame, &s.request) {
+		return
+	}
+	switch handle := handlers[s.request.Code]; {
+	case s.request.Code == rocketmq.RequestRoute:
+		reply, err := s.route(&s.request)
+		s.answer(&s.request, reply, err)
+	case handle == nil:
+		s.answer(&s.request, nil, rocketmqwire.Refuse(rocketmq.ReplyUnsupported,
+			"request code %d is not supported by TwinMQ's name server", s.request.Code))
+	default:
+		request := s.request.Clone()
+		s.conn.GoExclusive(func(ctx context.Context) {
+			reply, err := handle(s, ctx, request)
+			s.answer(request, reply, err)
+		})
+	}
+}
+
+func (s *session) answer(request, reply *rocketmq.Command, err error) {
+	if err != nil {
+		reply = rocketmqwire.Failure(request, err)
+	}
+	rocketmqwire.Write(s.conn, request, reply)
+}
+
+// Closed implements transport.Session.
+func (s *session) Closed() { s.server.table.disconnect(s) }

@@ -1,0 +1,90 @@
+package remoting
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/rocketmqwire"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// replyCodes maps the broker's errors. Producers retry on 1, 14, 16 and 17, and never on 13 or 29.
+var replyCodes = []struct {
+	err  error
+	code rocketmq.Code
+}{
+	{broker.ErrUnknownTopic, rocketmq.ReplyNoTopic},
+	{broker.ErrNoPermission, rocketmq.ReplyNoPermission},
+	{broker.ErrUnavailable, rocketmq.ReplyUnavailable},
+	{context.Canceled, rocketmq.ReplyUnavailable},
+	{broker.ErrUnknownGroup, rocketmq.ReplyNoGroup},
+	{broker.ErrInvalidFilter, rocketmq.ReplyBadFilter},
+	{broker.ErrTooLarge, rocketmq.ReplyIllegalMessage},
+	{broker.ErrInvalidRecord, rocketmq.ReplyIllegalMessage},
+	{broker.ErrInvalidTimestamp, rocketmq.ReplyIllegalMessage},
+	{broker.ErrCorruptBatch, rocketmq.ReplyIllegalMessage},
+	{broker.ErrUnsupported, rocketmq.ReplyIllegalMessage},
+	{broker.ErrInvalidName, rocketmq.ReplyBadParameter},
+	{broker.ErrUnknownQueue, rocketmq.ReplyBadParameter},
+	{broker.ErrInvalidQueueCount, rocketmq.ReplyBadParameter},
+	{broker.ErrInvalidSetting, rocketmq.ReplyBadParameter},
+	{broker.ErrOffsetOutOfRange, rocketmq.ReplyBadParameter},
+	{broker.ErrLimit, rocketmq.ReplyBadParameter},
+	{rocketmq.ErrMalformed, rocketmq.ReplyBadParameter},
+}
+
+// replyCode also reports whether the error is one that requests can be expected to cause.
+func replyCode(err error) (code rocketmq.Code, expected bool) {
+	if refusal, ok := errors.AsType[*rocketmqwire.Refusal](err); ok {
+		return refusal.Code, true
+	}
+	for _, entry := range replyCodes {
+		if errors.Is(err, entry.err) {
+			return entry.code, true
+		}
+	}
+	return rocketmq.ReplySystemError, false
+}
+
+// failure returns the reply that reports err, and logs what the client alone would not bring to light.
+func (s *session) failure(request *rocketmq.Command, err error) *rocketmq.Command {
+	reply := rocketmqwire.Failure(request, err)
+	var expected bool
+	reply.Code, expected = replyCode(err)
+	logger, peer := s.server.logger, s.conn.RemoteAddr()
+	switch {
+	case !expected:
+		logger.Error("a RocketMQ request failed", "peer", peer, "request", request.Code, "cause", err)
+	case request.Code == rocketmq.RequestUpdateTopic || request.Code == rocketmq.RequestDeleteTopic:
+		// The Go client's admin reports any reply as a success.
+		logger.Warn("refused to change a topic", "peer", peer, "cause", reply.Remark)
+	case request.IsOneWay() && !s.warned.Swap(true):
+		logger.Warn("refused a one-way RocketMQ request; more from this connection will not be logged",
+			"peer", peer, "request", request.Code, "cause", reply.Remark)
+	}
+	return reply
+}
+
+// unservedFeatures names what the requests of ordinary clients that are not served would do.
+var unservedFeatures = map[rocketmq.Code]string{
+	12: "queries by key", 33: "queries by message id", 37: "half messages",
+	324: "request-reply", 325: "request-reply", 370: "recalling delayed messages",
+	400: "assignment by the broker", 401: "pop consumption",
+	200050: "pop consumption", 200051: "pop consumption", 200053: "pop consumption",
+}
+
+func unsupported(code rocketmq.Code) error {
+	if feature, found := unservedFeatures[code]; found {
+		return rocketmqwire.Refuse(rocketmq.ReplyUnsupported, "TwinMQ does not support %s (request code %d)", feature, code)
+	}
+	return rocketmqwire.Refuse(rocketmq.ReplyUnsupported, "request code %d is not supported by TwinMQ's broker", code)
+}
+
+// refuseSendBack closes the connection, because the Go client v2.1.2 takes any reply for success and
+// would commit past the message. Without one, every client keeps the message and retries it locally.
+func (s *session) refuseSendBack(request *rocketmq.Command) {
+	s.sentBack = true
+	s.conn.Close(fmt.Errorf("group %.255q sent a message back, and TwinMQ does not support retries by the broker", request.Text("group")))
+}

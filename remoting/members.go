@@ -1,0 +1,227 @@
+package remoting
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/clock"
+	"github.com/twinmq/twinmq/internal/rocketmqwire"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+const (
+	// memberLifetime is four missed heartbeats.
+	memberLifetime = 2 * time.Minute
+	// reconnectGrace outlasts the 30 s until the next heartbeat of a client that the broker cut off.
+	reconnectGrace = 40 * time.Second
+
+	maxClientsPerConnection = 1024
+)
+
+// members knows which clients are in which consumer groups, by RocketMQ's names. This is soft state,
+// which the next round of heartbeats restores. Clients share out the queues themselves, from the list
+// of ids, so an id is listed once and every change is announced to all of the group.
+type members struct {
+	clock  clock.Clock
+	logger *slog.Logger
+
+	mu        sync.RWMutex
+	byID      map[string]*client
+	byGroup   map[string]map[string]*client   // then by id
+	bySession map[*session]map[string]*client // then by id
+}
+
+// client is a consuming process. It is in at least one group.
+type client struct {
+	id       string
+	session  *session // of its last heartbeat
+	groups   map[string]subscriptions
+	deadline time.Time
+	expiry   clock.Timer
+}
+
+// subscriptions is keyed by topic.
+type subscriptions map[string]subscription
+
+type subscription struct {
+	rocketmq.Subscription
+	filter *broker.Filter
+	err    error // why the expression cannot be served
+}
+
+func newMembers(now clock.Clock, logger *slog.Logger) *members {
+	return &members{
+		clock:     now,
+		logger:    logger,
+		byID:      map[string]*client{},
+		byGroup:   map[string]map[string]*client{},
+		bySession: map[*session]map[string]*client{},
+	}
+}
+
+// heartbeat puts a client in exactly these groups. It leaves those that it no longer names, which is
+// the only sign that the Go client gives when one of its consumers stops.
+func (m *members) heartbeat(s *session, id string, groups map[string]subscriptions) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c := m.byID[id]
+	if c == nil && len(groups) == 0 {
+		return nil
+	}
+	if m.bySession[s][id] == nil && len(m.bySession[s]) >= maxClientsPerConnection {
+		return rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "at most %d client ids can share a connection", maxClientsPerConnection)
+	}
+	if c == nil {
+		c = &client{id: id, session: s}
+		c.expiry = m.clock.AfterFunc(memberLifetime, func() { m.expire(c) })
+		m.byID[id] = c
+	}
+	moved := c.session != s
+	unindex(m.bySession, c.session, id)
+	index(m.bySession, s, c)
+	c.session = s
+	m.extend(c, memberLifetime)
+	m.setGroups(c, groups, "its heartbeat no longer names the group")
+	if moved {
+		// Notices sent to its old connection may have been lost.
+		for group := range groups {
+			s.conn.Write(changeNotice(group))
+		}
+	}
+	return nil
+}
+
+func (m *members) extend(c *client, lifetime time.Duration) {
+	c.deadline = m.clock.Now().Add(lifetime)
+	c.expiry.Reset(lifetime)
+}
+
+// setGroups is the one place where membership changes. A client that is left in no group is forgotten.
+func (m *members) setGroups(c *client, groups map[string]subscriptions, whyLeft string) {
+	before := c.groups
+	c.groups = groups
+	for group := range before {
+		if _, stays := groups[group]; !stays {
+			unindex(m.byGroup, group, c.id)
+			m.logger.Info("a RocketMQ consumer left", "group", group, "client", c.id, "reason", whyLeft)
+			m.announce(group)
+		}
+	}
+	for group, topics := range groups {
+		previous, stays := before[group]
+		if !stays {
+			index(m.byGroup, group, c)
+			m.logger.Info("a RocketMQ consumer joined", "group", group, "client", c.id)
+		}
+		if !stays || !maps.EqualFunc(previous, topics, func(_, _ subscription) bool { return true }) {
+			m.announce(group)
+		}
+	}
+	if len(groups) == 0 {
+		c.expiry.Stop()
+		delete(m.byID, c.id)
+		unindex(m.bySession, c.session, c.id)
+	}
+}
+
+func (m *members) announce(group string) {
+	notice := changeNotice(group)
+	for _, c := range m.byGroup[group] {
+		c.session.conn.Write(notice)
+	}
+}
+
+func changeNotice(group string) []byte {
+	notice := rocketmq.NewRequest(rocketmq.RequestMembersChanged).Add("consumerGroup", group)
+	notice.Flag = rocketmq.FlagOneWay
+	return notice.Append(nil)
+}
+
+func (m *members) unregister(id, group string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c := m.byGroup[group][id]; c != nil {
+		groups := maps.Clone(c.groups)
+		delete(groups, group)
+		m.setGroups(c, groups, "it unregistered")
+	}
+}
+
+func (m *members) expire(c *client) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.byID[c.id] == c && !m.clock.Now().Before(c.deadline) {
+		m.setGroups(c, nil, "it fell silent")
+	}
+}
+
+// disconnect removes a connection's clients. If the broker cut them off they are still consuming, so
+// they keep their places, and their queues, until they have had time to come back.
+func (m *members) disconnect(s *session, cutOff bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.bySession[s] {
+		if cutOff {
+			m.extend(c, reconnectGrace)
+		} else {
+			m.setGroups(c, nil, "its connection closed")
+		}
+	}
+}
+
+func (m *members) list(group string) []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Sorted(maps.Keys(m.byGroup[group]))
+}
+
+// subscription returns what a pull on a connection has subscribed to: by its own heartbeat or, before
+// that has come, by the newest of its group. Preferring its own keeps members with other tags, such as
+// broadcast consumers, from hiding its messages.
+func (m *members) subscription(s *session, group, topic string) (newest subscription, found bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for _, clients := range [...]map[string]*client{m.bySession[s], m.byGroup[group]} {
+		for _, c := range clients {
+			if candidate, has := c.groups[group][topic]; has && (!found || candidate.Version > newest.Version) {
+				newest, found = candidate, true
+			}
+		}
+		if found {
+			break
+		}
+	}
+	return newest, found
+}
+
+// groupsOf lists the groups that have a member subscribed to a topic, some more than once.
+func (m *members) groupsOf(topic string) []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var groups []string
+	for _, c := range m.byID {
+		for group, topics := range c.groups {
+			if _, subscribed := topics[topic]; subscribed {
+				groups = append(groups, group)
+			}
+		}
+	}
+	return groups
+}
+
+func index[K comparable](table map[K]map[string]*client, key K, c *client) {
+	if table[key] == nil {
+		table[key] = map[string]*client{}
+	}
+	table[key][c.id] = c
+}
+
+func unindex[K comparable](table map[K]map[string]*client, key K, id string) {
+	if delete(table[key], id); len(table[key]) == 0 {
+		delete(table, key)
+	}
+}

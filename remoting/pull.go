@@ -1,0 +1,206 @@
+package remoting
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/internal/rocketmqwire"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// Pulls (11, and 361 from lite consumers) never answer 0 without a message, on which Java gets stuck,
+// nor 20 without progress, on which all clients spin.
+
+const (
+	maxPullMessages = 1024
+	// maxPullBytes yields to a first message that is larger.
+	maxPullBytes = 1 << 20
+	maxPullHold  = time.Minute
+)
+
+// pull is one request, checked and ready to read.
+type pull struct {
+	session *session
+	request *rocketmq.Command
+	header  rocketmq.PullHeader
+	group   string
+	topic   *broker.Topic
+	queue   *broker.Queue
+	filter  *broker.Filter
+}
+
+func (s *session) pull(request *rocketmq.Command) error {
+	p := &pull{session: s, request: withoutContent(request)}
+	if err := p.prepare(request); err != nil {
+		return err
+	}
+	if p.header.SysFlag&rocketmq.PullCommit != 0 && p.header.CommitOffset >= 0 {
+		// The reply does not speak for this commit, which the client repeats. So reads neither wait for
+		// it nor fail with it when the disk is full.
+		_, _ = s.server.commit(p.group, p.queue, p.header.CommitOffset)
+	}
+	s.conn.Go(p.serve)
+	return nil
+}
+
+func (p *pull) prepare(request *rocketmq.Command) (err error) {
+	header := &p.header
+	if err := header.Decode(request); err != nil {
+		return err
+	}
+	if p.group, err = groupName(header.Group); err != nil {
+		return err
+	}
+	if p.topic, err = p.session.server.findTopic(header.Topic); err != nil {
+		return err
+	}
+	if p.topic.Permission&broker.PermissionRead == 0 {
+		return rocketmqwire.Refuse(rocketmq.ReplyNoPermission, "the topic %s may not be read", header.Topic)
+	}
+	if header.QueueID < 0 || int(header.QueueID) >= p.topic.ReadQueues {
+		return rocketmqwire.Refuse(rocketmq.ReplyBadParameter,
+			"the topic %s has %d queues to read, so no queue %d", header.Topic, p.topic.ReadQueues, header.QueueID)
+	}
+	p.queue = p.topic.Queues[header.QueueID]
+	p.filter, err = p.chooseFilter()
+	return err
+}
+
+func (p *pull) chooseFilter() (*broker.Filter, error) {
+	header := &p.header
+	known, found := p.session.server.members.subscription(p.session, header.Group, header.Topic)
+	switch {
+	case header.SysFlag&rocketmq.PullClassFilter != 0:
+		return nil, rocketmqwire.Refuse(rocketmq.ReplyBadFilter, "TwinMQ does not support class filters")
+	case header.SysFlag&rocketmq.PullSubscription != 0:
+		if found && known.err != nil && known.Expression == header.Subscription {
+			// The Go client calls every expression a tag here. As one, SQL would skip all messages.
+			return nil, known.err
+		}
+		return parseFilter(header.ExpressionType, header.Subscription)
+	case !found:
+		return nil, rocketmqwire.Refuse(rocketmq.ReplyNoSubscription,
+			"no heartbeat has subscribed the group %s to the topic %s", header.Group, header.Topic)
+	case header.SubscriptionVersion > known.Version && known.err == nil:
+		// Java's subscription can be ahead of its heartbeat, and stalls for 30 s if told so. The old tags
+		// might skip what it wants now, so it gets all messages: clients check tags again.
+		return parseFilter(header.ExpressionType, "*")
+	}
+	return known.filter, known.err
+}
+
+func parseFilter(expressionType, expression string) (*broker.Filter, error) {
+	filter, err := broker.ParseFilter(expressionType, expression)
+	if err != nil {
+		return nil, rocketmqwire.Refuse(rocketmq.ReplyBadFilter, "%v", err)
+	}
+	return filter, nil
+}
+
+// page is the outcome of a pull.
+type page struct {
+	code rocketmq.Code
+	next int64
+	body *buffer.Buffer // only with ReplyOK
+}
+
+func (p *pull) serve(ctx context.Context) {
+	page, err := p.poll(ctx)
+	if err != nil {
+		p.session.answer(p.request, nil, err)
+		return
+	}
+	reply := rocketmqwire.OK(p.request)
+	reply.Code = page.code
+	if page.body != nil {
+		defer page.body.Release()
+		reply.Body = page.body.Bytes
+	}
+	result := rocketmq.PullResult{NextOffset: page.next}
+	result.MinOffset, result.MaxOffset = p.queue.Bounds()
+	result.Encode(reply)
+	p.session.answer(p.request, reply, nil)
+}
+
+// poll reads until it has messages or the hold is over. Messages that arrive meanwhile and do not match
+// leave it waiting, so that a rare tag on a busy queue costs no round trips.
+func (p *pull) poll(ctx context.Context) (page, error) {
+	server, asked := p.session.server, p.header.QueueOffset
+	deadline := server.clock.Now().Add(p.hold())
+	resumed, err := server.broker.ResumeOffset(ctx, p.group, p.queue, asked)
+	if err != nil || resumed != asked {
+		return page{code: rocketmq.ReplyOffsetMoved, next: resumed}, err
+	}
+	next := asked
+	for held := false; ; held = true {
+		start, end := p.queue.Bounds()
+		if next < start || next > end {
+			return page{code: rocketmq.ReplyOffsetMoved, next: min(max(next, start), end)}, nil
+		}
+		from := next
+		if from < end {
+			read, err := p.read(ctx, from)
+			if errors.Is(err, broker.ErrOffsetOutOfRange) {
+				// Retention has passed the offset since Bounds.
+				start, _ = p.queue.Bounds()
+				return page{code: rocketmq.ReplyOffsetMoved, next: start}, nil
+			}
+			if err != nil || read.body != nil {
+				return read, err
+			}
+			next = read.next
+		}
+		if (next > from && !held) || !p.wait(ctx, deadline, from, next, end) {
+			break
+		}
+		if server.broker.TopicByID(p.topic.ID) == nil {
+			return page{}, rocketmqwire.Refuse(rocketmq.ReplyNoTopic, "the topic %s has been deleted", p.header.Topic)
+		}
+	}
+	if next > asked {
+		return page{code: rocketmq.ReplyPullAgain, next: next}, nil
+	}
+	return page{code: rocketmq.ReplyNothingNew, next: next}, nil
+}
+
+func (p *pull) hold() time.Duration {
+	if p.header.SysFlag&rocketmq.PullHold == 0 {
+		return 0
+	}
+	return time.Duration(min(max(p.header.HoldMillis, 0), maxPullHold.Milliseconds())) * time.Millisecond
+}
+
+// wait reports whether there is more to scan in time, after a scan that went from one offset to next.
+func (p *pull) wait(ctx context.Context, deadline time.Time, from, next, end int64) bool {
+	server := p.session.server
+	if ctx.Err() != nil || !server.clock.Now().Before(deadline) {
+		return false
+	}
+	if next == from {
+		next = end // what is there yielded nothing, so only more can help
+	}
+	return server.broker.WaitForMessages(ctx, deadline, []broker.Position{{Queue: p.queue, Offset: next}})
+}
+
+// read scans once. Its page has no body if nothing matched.
+func (p *pull) read(ctx context.Context, offset int64) (page, error) {
+	if err := p.session.conn.WaitForRoom(ctx); err != nil {
+		return page{}, err
+	}
+	// The Go client's pull consumer asks for 0 messages, which stock takes as 1.
+	count, limit := min(max(int(p.header.MaxMessages), 1), maxPullMessages), maxPullBytes
+	if p.header.MaxBytes > 0 {
+		limit = min(limit, int(p.header.MaxBytes))
+	}
+	encoder := newEncoder(p, limit)
+	defer encoder.release()
+	next, err := p.session.server.broker.ReadMessages(p.topic, int(p.queue.Index), offset, count, p.filter, encoder.add)
+	if err != nil || len(encoder.body.Bytes) == 0 {
+		return page{next: next}, err
+	}
+	encoder.body.Retain()
+	return page{code: rocketmq.ReplyOK, next: next, body: encoder.body}, nil
+}

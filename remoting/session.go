@@ -1,0 +1,135 @@
+package remoting
+
+import (
+	"context"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/twinmq/twinmq/internal/promise"
+	"github.com/twinmq/twinmq/internal/rocketmqwire"
+	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// maxJSONBodySize bounds the bodies that are parsed on the loop. Locking 10,000 queues takes 1 MiB.
+const maxJSONBodySize = 4 << 20
+
+// session is one connection.
+type session struct {
+	server    *Server
+	conn      *transport.Conn
+	storeHost netip.AddrPort
+	// warned is set once the log has told of a refusal that its client cannot see.
+	warned atomic.Bool
+
+	// These are used only on the loop, or by work that holds the loop's frames back.
+	request rocketmq.Command
+	sender  sender
+	// sentBack is set if the broker closes the connection to refuse a send-back.
+	sentBack bool
+}
+
+// Admit implements transport.Session.
+func (s *session) Admit(size int, head []byte) error { return rocketmq.CheckFrameStart(size, head) }
+
+// Handle implements transport.Session.
+func (s *session) Handle(frame transport.Frame) {
+	defer rocketmqwire.Release(frame, &s.request)
+	if !rocketmqwire.Decode(s.conn, frame, &s.request) {
+		return
+	}
+	if err := s.dispatch(&s.request); err != nil {
+		s.answer(&s.request, nil, err)
+	}
+}
+
+// dispatch runs on the loop. A handler either returns an error or sees to the reply.
+func (s *session) dispatch(request *rocketmq.Command) error {
+	switch request.Code {
+	case rocketmq.RequestSend, rocketmq.RequestSendCompact, rocketmq.RequestSendBatch:
+		s.send(request)
+		return nil
+	case rocketmq.RequestPull, rocketmq.RequestLitePull:
+		return s.pull(request)
+	case rocketmq.RequestCommitOffset:
+		return s.commitOffset(request)
+	case rocketmq.RequestGetOffset:
+		return s.getOffset(request)
+	case rocketmq.RequestMinOffset, rocketmq.RequestMaxOffset:
+		return s.queueBound(request)
+	case rocketmq.RequestOffsetByTime:
+		return s.offsetByTime(request)
+	case rocketmq.RequestEarliestStoreTime:
+		return s.earliestStoreTime(request)
+	case rocketmq.RequestHeartbeat:
+		return s.heartbeat(request)
+	case rocketmq.RequestUnregisterClient:
+		return s.unregisterClient(request)
+	case rocketmq.RequestMembers:
+		return s.listMembers(request)
+	case rocketmq.RequestCheckFilter:
+		return s.checkFilter(request)
+	case rocketmq.RequestLockQueues:
+		return s.lockQueues(request)
+	case rocketmq.RequestUnlockQueues:
+		return s.unlockQueues(request)
+	case rocketmq.RequestUpdateTopic:
+		return s.updateTopic(request)
+	case rocketmq.RequestDeleteTopic:
+		return s.deleteTopic(request)
+	case rocketmq.RequestTopicConfig:
+		return s.describeTopic(request)
+	case rocketmq.RequestGroupsOfTopic:
+		return s.groupsOfTopic(request)
+	case rocketmq.RequestSendBack:
+		s.refuseSendBack(request)
+		return nil
+	}
+	return unsupported(request.Code)
+}
+
+// Closed implements transport.Session.
+func (s *session) Closed() { s.server.members.disconnect(s, s.sentBack) }
+
+// answer sends reply, or the report of err, now.
+func (s *session) answer(request, reply *rocketmq.Command, err error) {
+	if err != nil {
+		reply = s.failure(request, err)
+	}
+	rocketmqwire.Write(s.conn, request, reply)
+}
+
+// answerAfter is answer for a reply that rests on a commit. Such replies keep their order.
+func (s *session) answerAfter(committed *promise.Promise, request *rocketmq.Command, err error) {
+	reply := rocketmqwire.OK(request)
+	if err != nil {
+		reply = s.failure(request, err)
+	}
+	if !request.IsOneWay() {
+		s.conn.WriteAfter(committed, reply.Append(nil))
+	}
+}
+
+// answerLater runs work beside later frames. Its request has no fields or body, which die with the frame.
+func (s *session) answerLater(request *rocketmq.Command, work func(context.Context, *rocketmq.Command) (*rocketmq.Command, error)) {
+	kept := withoutContent(request)
+	s.conn.Go(func(ctx context.Context) {
+		reply, err := work(ctx, kept)
+		s.answer(kept, reply, err)
+	})
+}
+
+func withoutContent(request *rocketmq.Command) *rocketmq.Command {
+	return &rocketmq.Command{
+		Codec: request.Codec, Code: request.Code, Language: request.Language,
+		Version: request.Version, Opaque: request.Opaque, Flag: request.Flag,
+	}
+}
+
+func decodeBody(request *rocketmq.Command, value any) error {
+	if len(request.Body) > maxJSONBodySize {
+		return rocketmqwire.Refuse(rocketmq.ReplyBadParameter,
+			"the request's body has %d bytes; the limit is %d", len(request.Body), maxJSONBodySize)
+	}
+	return rocketmq.UnmarshalBody(request.Body, value)
+}

@@ -1,0 +1,194 @@
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/rocketmqwire"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+const (
+	// defaultTopicQueues is the most queues that a producer can ask of a topic that its send creates.
+	defaultTopicQueues = 8
+	allPermissions     = rocketmq.PermissionRead | rocketmq.PermissionWrite | rocketmq.PermissionInherit
+	singleTag          = "SINGLE_TAG"
+)
+
+// TopicConfig implements rocketmqconfig.LocalBroker. Besides real topics there are three that only
+// have a route. The default topic is there under auto-create. Topics named for the cluster and the
+// broker have no queues; Java's createTopic takes them as its key, to find the brokers to create on.
+func (s *Server) TopicConfig(name string) (config rocketmq.TopicConfig, found bool) {
+	if name == rocketmq.DefaultTopic {
+		queues := cmp.Or(s.options.DefaultPartitions, defaultTopicQueues)
+		return rocketmq.TopicConfig{
+			Name: name, ReadQueues: queues, WriteQueues: queues, Permission: allPermissions, FilterType: singleTag,
+		}, s.options.AutoCreateTopics
+	}
+	if topic, err := s.findTopic(name); err == nil {
+		return configOf(topic), true
+	}
+	return rocketmq.TopicConfig{Name: name, FilterType: singleTag}, name == s.identity.ClusterName || name == s.identity.BrokerName
+}
+
+// TopicConfigs implements rocketmqconfig.LocalBroker.
+func (s *Server) TopicConfigs() map[string]rocketmq.TopicConfig {
+	topics := s.broker.Topics()
+	configs := make(map[string]rocketmq.TopicConfig, len(topics)+3)
+	for _, topic := range topics {
+		if broker.CheckRocketMQName(topic.Name) == nil && topic.Name != rocketmq.DefaultTopic {
+			config := configOf(topic)
+			configs[config.Name] = config
+		}
+	}
+	for _, name := range []string{rocketmq.DefaultTopic, s.identity.ClusterName, s.identity.BrokerName} {
+		if config, found := s.TopicConfig(name); found {
+			configs[name] = config
+		}
+	}
+	return configs
+}
+
+func configOf(topic *broker.Topic) rocketmq.TopicConfig {
+	return rocketmq.TopicConfig{
+		Name:        broker.ToRocketMQName(topic.Name),
+		ReadQueues:  topic.ReadQueues,
+		WriteQueues: topic.WriteQueues,
+		Permission:  int(topic.Permission),
+		FilterType:  singleTag,
+		Ordered:     topic.Ordered,
+	}
+}
+
+func (s *session) describeTopic(request *rocketmq.Command) error {
+	name := request.Text("topic")
+	config, found := s.server.TopicConfig(name)
+	if !found {
+		_, err := s.server.findTopic(name)
+		return cmp.Or(err, broker.ErrUnknownTopic)
+	}
+	reply, err := rocketmqwire.OKWithBody(request, config)
+	s.answer(request, reply, err)
+	return nil
+}
+
+// updateTopic creates a topic, or sets its queue counts and permission and keeps its other settings.
+func (s *session) updateTopic(request *rocketmq.Command) error {
+	wanted, err := readTopicSpec(request)
+	if err != nil {
+		return err
+	}
+	s.answerLater(request, func(ctx context.Context, request *rocketmq.Command) (*rocketmq.Command, error) {
+		_, err := s.server.broker.CreateTopic(ctx, wanted, false)
+		if errors.Is(err, broker.ErrTopicExists) {
+			_, err = s.server.broker.AlterTopic(ctx, wanted.Name, func(spec *broker.TopicSpec) error {
+				spec.ReadQueues, spec.WriteQueues = wanted.ReadQueues, wanted.WriteQueues
+				spec.Permission, spec.Ordered = wanted.Permission, wanted.Ordered
+				return nil
+			}, false)
+		}
+		s.server.registrar.flush(ctx)
+		return rocketmqwire.OK(request), err
+	})
+	return nil
+}
+
+func readTopicSpec(request *rocketmq.Command) (broker.TopicSpec, error) {
+	fields := request.Read()
+	name, permission, sysFlag := fields.Text("topic"), fields.Int32("perm"), fields.Int32Or("topicSysFlag", 0)
+	spec := broker.TopicSpec{
+		ReadQueues:  int(fields.Int32("readQueueNums")),
+		WriteQueues: int(fields.Int32("writeQueueNums")),
+		Permission:  broker.Permission(permission),
+		Ordered:     fields.BoolOr("order", false),
+	}
+	switch filterType := request.Text("topicFilterType"); {
+	case fields.Err() != nil:
+		return spec, fields.Err()
+	case permission&^allPermissions != 0:
+		return spec, rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "perm %d is not a sum of 4 (read), 2 (write) and 1 (inherit)", permission)
+	case sysFlag != 0:
+		return spec, rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "TwinMQ does not support unit topics (topicSysFlag %d)", sysFlag)
+	case filterType != "" && filterType != singleTag:
+		return spec, rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "TwinMQ does not support the topicFilterType %s", filterType)
+	}
+	var err error
+	spec.Name, err = writableTopicName(name)
+	return spec, cmp.Or(err, checkAttributes(request.Text("attributes")))
+}
+
+// checkAttributes accepts only what is true of every topic: each takes plain and ordered messages.
+func checkAttributes(attributes string) error {
+	for attribute := range strings.SplitSeq(attributes, ",") {
+		switch attribute {
+		case "", "+message.type=NORMAL", "+message.type=FIFO", "+message.type=UNSPECIFIED",
+			"+cleanup.policy=DELETE", "+queue.type=SimpleCQ":
+		default:
+			return rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "TwinMQ does not support the topic attribute %s", attribute)
+		}
+	}
+	return nil
+}
+
+// deleteTopic succeeds if the topic is not there, because mqadmin asks every broker of a cluster.
+func (s *session) deleteTopic(request *rocketmq.Command) error {
+	name, err := writableTopicName(request.Text("topic"))
+	if err != nil {
+		return err
+	}
+	s.answerLater(request, func(ctx context.Context, request *rocketmq.Command) (*rocketmq.Command, error) {
+		if topic := s.server.broker.Topic(name); topic != nil {
+			if err := s.server.broker.DeleteTopic(ctx, topic.ID); err != nil && !errors.Is(err, broker.ErrUnknownTopic) {
+				return nil, err
+			}
+		}
+		s.server.registrar.flush(ctx)
+		return rocketmqwire.OK(request), nil
+	})
+	return nil
+}
+
+// groupsOfTopic lists the groups that subscribe to a topic or have offsets on it, from either wire.
+func (s *session) groupsOfTopic(request *rocketmq.Command) error {
+	name := request.Text("topic")
+	brokerName, err := topicName(name)
+	if err != nil {
+		return err
+	}
+	s.answerLater(request, func(ctx context.Context, request *rocketmq.Command) (*rocketmq.Command, error) {
+		groups, err := s.server.groupsWithOffsets(ctx, brokerName)
+		if err != nil {
+			return nil, err
+		}
+		groups = append(groups, s.server.members.groupsOf(name)...)
+		slices.Sort(groups)
+		return rocketmqwire.OKWithBody(request, map[string][]string{"groupList": slices.Compact(groups)})
+	})
+	return nil
+}
+
+func (s *Server) groupsWithOffsets(ctx context.Context, topic string) ([]string, error) {
+	groups, err := s.broker.Groups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names := []string{}
+	for _, group := range groups {
+		name := broker.ToRocketMQName(group.Name)
+		if back, err := groupName(name); err != nil || back != group.Name {
+			continue
+		}
+		offsets, err := s.broker.Offsets(ctx, group.Name)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(offsets, func(offset broker.GroupOffset) bool { return offset.Queue.TopicName == topic }) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
