@@ -1,0 +1,51 @@
+//go:build compat
+
+package foreign
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/twinmq/twinmq/compat-tests/harness"
+)
+
+// The producer and one consumer live through the kill. Another group is away, and resumes.
+func TestResumeAfterKill(t *testing.T) {
+	forEach(t, allClients, func(t *testing.T, c client) {
+		target, restart := restartable(t, c)
+		d := c.rebalancingOften().start(t, target)
+		topic := d.createTopic(unique("payments"))
+		p := d.openProducer("none")
+
+		consumed := p.send(wave(topic, "consumed")...)
+		away := d.openConsumer(subscription{topic: topic})
+		survivor := d.openConsumer(subscription{topic: topic})
+		away.expect(consumed)
+		d.awaitCommitted(away.group, consumed)
+		away.close()
+		backlog := p.send(wave(topic, "backlog")...)
+		d.awaitCommitted(survivor.group, backlog)
+
+		restart()
+
+		d.awaitCommitted(away.group, consumed)
+		later := p.send(wave(topic, "later")...)
+		d.openConsumer(away.subscription).expect(slices.Concat(backlog, later))
+		survivor.expect(slices.Concat(consumed, backlog, later))
+		d.awaitCommitted(survivor.group, later)
+	})
+}
+
+// restartable returns a broker and a way to kill and restart it. A real broker is shared and
+// stays up, so there the scenario proves only its own expectations.
+func restartable(t *testing.T, c client) (harness.Target, func()) {
+	t.Helper()
+	if harness.IsStock() {
+		return c.broker(t), func() {}
+	}
+	broker := harness.StartTwinMQ(t)
+	return broker.Target, func() {
+		broker.Kill()
+		broker.Start()
+	}
+}
