@@ -58,7 +58,9 @@ func callOnce(ctx context.Context, address string, request *rocketmq.Command) (*
 	return call(ctx, client, request)
 }
 
-func (t *rocketMQTopic) create(ctx context.Context) error {
+var errNoMaster = errors.New("no master is registered with the name server")
+
+func (t *rocketMQTopic) findMaster(ctx context.Context) error {
 	reply, err := callOnce(ctx, t.options.Address, rocketmq.NewRequest(rocketmq.RequestClusterInfo))
 	if err != nil {
 		return fmt.Errorf("ask the name server for its brokers: %w", err)
@@ -67,7 +69,17 @@ func (t *rocketMQTopic) create(ctx context.Context) error {
 	if err := rocketmq.UnmarshalBody(reply.Body, &cluster); err != nil {
 		return err
 	}
-	if t.master, err = chooseMaster(cluster, t.brokerName); err != nil {
+	t.master, err = chooseMaster(cluster, t.brokerName)
+	return err
+}
+
+func (t *rocketMQTopic) create(ctx context.Context) error {
+	err := t.findMaster(ctx)
+	if errors.Is(err, errNoMaster) {
+		// A RocketMQ broker can report its start seconds before it has registered.
+		err = retry(ctx, func() error { return t.findMaster(ctx) })
+	}
+	if err != nil {
 		return err
 	}
 	queues := int64(t.options.Partitions)
@@ -89,7 +101,7 @@ func chooseMaster(cluster rocketmq.ClusterInfo, wanted string) (rocketmq.BrokerD
 	slices.Sort(masters)
 	switch {
 	case len(masters) == 0:
-		return rocketmq.BrokerData{}, errors.New("no master is registered with the name server")
+		return rocketmq.BrokerData{}, errNoMaster
 	case wanted == "" && len(masters) == 1:
 		return cluster.Brokers[masters[0]], nil
 	case !slices.Contains(masters, wanted):
