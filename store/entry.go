@@ -63,29 +63,30 @@ func (e *Entry) Size() int { return len(e.facts()) + e.attached }
 
 func (e *Entry) facts() []byte { return e.inline.Bytes[commitlog.HeaderSize:] }
 
-// Add appends a copy of a fact.
-func (e *Entry) Add(fact Fact) {
-	e.inline.Grow(factHeaderSize + len(fact.Body))
-	e.inline.Bytes = AppendFact(e.inline.Bytes, fact)
+// Add appends a copy of a fact. Like the other methods that add one, it returns the fact as stored,
+// which is valid until the entry changes.
+func (e *Entry) Add(kind Kind, body []byte) Fact {
+	e.inline.Grow(factHeaderSize + len(body))
+	e.inline.Bytes = AppendFact(e.inline.Bytes, kind, body)
+	return Fact{Kind: kind, Body: e.inline.Bytes[len(e.inline.Bytes)-len(body):]}
 }
 
 // AddTrim moves a queue's start to an offset.
-func (e *Entry) AddTrim(queue uint64, start int64) {
+func (e *Entry) AddTrim(queue uint64, start int64) Fact {
 	var body [16]byte
 	binary.BigEndian.PutUint64(body[:], queue)
 	binary.BigEndian.PutUint64(body[8:], uint64(start))
-	e.Add(Fact{Kind: KindTrim, Body: body[:]})
+	return e.Add(KindTrim, body[:])
 }
 
 // AddDrop deletes a queue.
-func (e *Entry) AddDrop(queue uint64) {
+func (e *Entry) AddDrop(queue uint64) Fact {
 	var body [8]byte
 	binary.BigEndian.PutUint64(body[:], queue)
-	e.Add(Fact{Kind: KindDrop, Body: body[:]})
+	return e.Add(KindDrop, body[:])
 }
 
-// AddBatch appends a batch to a queue at an offset, which may leave a gap but not go back. The
-// fact it returns is valid until the entry changes.
+// AddBatch appends a batch to a queue at an offset, which may leave a gap but not go back.
 func (e *Entry) AddBatch(queue uint64, baseOffset int64, batch *Batch) Fact {
 	copied := []byte(batch.Records)
 	attach := batch.Owner != nil && len(copied) >= attachSize

@@ -30,6 +30,9 @@ const factHeaderSize = 1 + 4
 // With the Kafka batch first, a fetch reads a fact straight into its reply and cuts the rest off.
 const trailerSize = 8 + 8 + 4 + 4
 
+// BatchOverhead is what a Location's size counts beside the Kafka batch and its envelope.
+const BatchOverhead = trailerSize
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 var errMalformedFact = errors.New("a fact is cut short")
@@ -42,8 +45,8 @@ type Fact struct {
 }
 
 // AppendFact adds an encoded fact to the facts of a checkpoint.
-func AppendFact(to []byte, fact Fact) []byte {
-	return append(appendFactHeader(to, fact.Kind, len(fact.Body)), fact.Body...)
+func AppendFact(to []byte, kind Kind, body []byte) []byte {
+	return append(appendFactHeader(to, kind, len(body)), body...)
 }
 
 func appendFactHeader(to []byte, kind Kind, size int) []byte {

@@ -64,6 +64,8 @@ type Log struct {
 	rolling bool
 
 	syncMu sync.Mutex
+	// syncError is kept: the kernel reports a failed write-back once, and a second sync would pass.
+	syncError error
 
 	mu     sync.Mutex
 	active vfs.File
@@ -117,9 +119,6 @@ func (l *Log) Start() int64 { return (*l.starts.Load())[0] }
 
 // End is the position after the last entry.
 func (l *Log) End() int64 { return l.end.Load() }
-
-// Synced is the position up to which the log survives a power loss.
-func (l *Log) Synced() int64 { return l.synced.Load() }
 
 // segmentOf returns the start of the segment that holds a position.
 func (l *Log) segmentOf(position int64) (start int64, found bool) {
@@ -197,8 +196,8 @@ func (l *Log) Sync() error {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
 	end := l.end.Load()
-	if end == l.synced.Load() {
-		return nil
+	if end == l.synced.Load() || l.syncError != nil {
+		return l.syncError
 	}
 	l.mu.Lock()
 	active, retired := l.active, l.retired
@@ -211,10 +210,10 @@ func (l *Log) Sync() error {
 	if len(retired) > 0 {
 		err = errors.Join(err, l.options.FS.SyncDirectory(l.options.Directory))
 	}
-	if err = errors.Join(err, active.Sync()); err == nil {
+	if l.syncError = errors.Join(err, active.Sync()); l.syncError == nil {
 		l.synced.Store(end)
 	}
-	return err
+	return l.syncError
 }
 
 // ReadAt fills p from a position inside a committed entry.

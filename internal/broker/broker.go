@@ -1,0 +1,171 @@
+// Package broker is what TwinMQ does, apart from any wire: topics, messages, producers and groups.
+//
+// Every change is checked on its caller's goroutine, decided in the sequencer, and recorded as facts
+// that package state applies. Topics and messages are read from the committed view without the
+// sequencer. A method with a context waits until what it saw is committed, so it must not run on an
+// event loop; one that returns a promise may, and its reply waits for that promise.
+//
+// Names are in Kafka's form. Times are Unix milliseconds.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twinmq/twinmq/internal/broker/sequencer"
+	"github.com/twinmq/twinmq/internal/broker/state"
+	"github.com/twinmq/twinmq/internal/clock"
+	"github.com/twinmq/twinmq/internal/vfs"
+	"github.com/twinmq/twinmq/store"
+)
+
+const (
+	defaultSegmentSize = 1 << 30
+	defaultRetention   = 168 * time.Hour
+)
+
+// Options configures a Broker. Zero numbers and nil interfaces mean the defaults.
+type Options struct {
+	DataDir     string
+	SyncFlush   bool
+	SegmentSize int64
+	// Retention is the default of retention.ms. A negative one keeps messages for ever.
+	Retention        time.Duration
+	AutoCreateTopics bool
+	// DefaultPartitions stays zero if each wire is to use its own default.
+	DefaultPartitions int
+	StrictReplication bool
+	NodeID            int32
+
+	Logger *slog.Logger
+	Clock  clock.Clock
+	FS     vfs.FS
+	// Random must be safe for concurrent use.
+	Random io.Reader
+}
+
+// Broker is a running broker without its network.
+type Broker struct {
+	options   Options
+	store     *store.Store
+	sequencer *sequencer.Sequencer
+	// state is decided state: it may be touched only inside a decision.
+	state     *state.State
+	view      view
+	clusterID string
+	term      int32
+
+	stopJanitor context.CancelFunc
+	janitor     sync.WaitGroup
+	closeOnce   sync.Once
+	closeError  error
+}
+
+// Open recovers a data directory, or makes it, and returns a broker that is ready to serve.
+func Open(options Options) (*Broker, error) {
+	options.SegmentSize = cmp.Or(options.SegmentSize, defaultSegmentSize)
+	options.Retention = cmp.Or(options.Retention, defaultRetention)
+	options.NodeID = cmp.Or(options.NodeID, 1)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	options.Clock = cmp.Or(options.Clock, clock.System)
+	options.FS = cmp.Or(options.FS, vfs.System)
+	options.Random = cmp.Or(options.Random, rand.Reader)
+
+	b := &Broker{options: options, state: state.New()}
+	var err error
+	b.store, err = store.Open(store.Options{
+		FS: options.FS, Directory: options.DataDir, SegmentSize: options.SegmentSize, Random: options.Random, Logger: options.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.view.start(b.store, defaultSettings(options))
+	b.sequencer, err = sequencer.Start(sequencer.Options{
+		Store: b.store, Machine: b.state, Committed: b.view.apply,
+		SyncFlush: options.SyncFlush, SegmentSize: options.SegmentSize, Clock: options.Clock, Logger: options.Logger,
+	})
+	if err != nil {
+		return nil, errors.Join(err, b.store.Close())
+	}
+	if err := b.recordStart(); err != nil {
+		b.sequencer.Abandon()
+		return nil, errors.Join(fmt.Errorf("cannot record the start: %w", err), b.store.Close())
+	}
+	var ctx context.Context
+	ctx, b.stopJanitor = context.WithCancel(context.Background())
+	b.janitor.Go(func() { b.keepHouse(ctx) })
+	return b, nil
+}
+
+// recordStart syncs an entry of the new term before any client can see that term.
+func (b *Broker) recordStart() error {
+	groupID, err := b.newID()
+	if err != nil {
+		return err
+	}
+	bootID, tailLost := b.options.FS.BootID(), false
+	err = b.sequencer.Commit(context.Background(), func(d *sequencer.Decision) error {
+		d.HandsOutIdentity()
+		if b.state.GroupID == [16]byte{} {
+			state.Found(d, groupID, b.options.NodeID)
+		}
+		tailLost = b.sequencer.Unclean && b.state.MayHaveLostTail(bootID)
+		state.Start(d, bootID, b.options.SyncFlush, tailLost)
+		groupID = b.state.GroupID
+		return nil
+	})
+	b.clusterID, b.term = base64.RawURLEncoding.EncodeToString(groupID[:]), int32(b.sequencer.Term())
+	switch {
+	case tailLost:
+		b.options.Logger.Warn("the machine stopped while the broker ran with async flushing; its last writes may be lost", "term", b.term)
+	case b.sequencer.Unclean:
+		b.options.Logger.Info("recovered from an unclean stop", "term", b.term)
+	}
+	return err
+}
+
+// newID draws an id that Kafka's tools accept: a version 4 UUID whose base64 starts with no dash.
+func (b *Broker) newID() (id [16]byte, err error) {
+	_, err = io.ReadFull(b.options.Random, id[:])
+	id[0] &= 0x7F
+	id[6], id[8] = id[6]&0x0F|0x40, id[8]&0x3F|0x80
+	return id, err
+}
+
+// Close commits and syncs all that was accepted, and unlocks the data directory.
+func (b *Broker) Close() error {
+	b.closeOnce.Do(func() {
+		b.stopJanitor()
+		b.janitor.Wait()
+		b.closeError = errors.Join(b.sequencer.Close(), b.store.Close())
+	})
+	return b.closeError
+}
+
+// Failed is closed after a failure that only a new process can recover from.
+func (b *Broker) Failed() <-chan struct{} { return b.sequencer.Failed() }
+
+// Err returns that failure, or nil.
+func (b *Broker) Err() error { return b.sequencer.Err() }
+
+// Writable returns nil, or why messages are refused now.
+func (b *Broker) Writable() error { return b.sequencer.Refusal() }
+
+// Options returns the options with their defaults filled in.
+func (b *Broker) Options() Options { return b.options }
+
+// ClusterID is the broker group's random id, in Kafka's form.
+func (b *Broker) ClusterID() string { return b.clusterID }
+
+// Term rises with each unclean start, and is Kafka's leader epoch.
+func (b *Broker) Term() int32 { return b.term }
+
+func (b *Broker) now() int64 { return b.options.Clock.Now().UnixMilli() }

@@ -1,0 +1,158 @@
+package broker
+
+import (
+	"container/list"
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/twinmq/twinmq/internal/broker/codec"
+	"github.com/twinmq/twinmq/internal/broker/mapping"
+	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/protocol/kafka"
+	"github.com/twinmq/twinmq/store"
+)
+
+const (
+	batchCacheSize = 64 << 20
+	// A smaller batch is cheaper to read again than to keep.
+	smallestCachedBatch = 16 << 10
+	// bookmarkInterval is how many records a reader passes at most to reach its own.
+	bookmarkInterval = 32
+)
+
+// recordCursor is a place in an uncompressed batch.
+type recordCursor struct {
+	header kafka.Batch
+	// payload starts at the next record, and items at its item if the batch is native.
+	payload []byte
+	items   codec.Decoder
+	// nextDelta is no more than the next record's offset delta.
+	nextDelta int32
+}
+
+// advance visits the records from an offset delta on, and reports whether it reached the end. A
+// visit must take the record's item, or leave it to be skipped.
+func (c *recordCursor) advance(from int64, visit func(*recordCursor, *kafka.Record) bool) (finished bool, err error) {
+	var record kafka.Record
+	for len(c.payload) > 0 {
+		if c.payload, err = record.Cut(c.payload); err != nil {
+			return false, err
+		}
+		items := len(c.items.Rest)
+		if int64(record.OffsetDelta) >= from && !visit(c, &record) {
+			return false, nil
+		}
+		if items > 0 && len(c.items.Rest) == items {
+			mapping.ReadItem(&c.items, &mapping.Message{})
+		}
+		c.nextDelta = record.OffsetDelta + 1
+	}
+	return true, nil
+}
+
+// batchCache keeps large batches that a reader has left unfinished, inflated. RocketMQ clients pull
+// 32 messages at a time, and would otherwise read and inflate a Kafka batch once for each pull.
+type batchCache struct {
+	mu      sync.Mutex
+	batches map[int64]*list.Element // by position in the log
+	recency list.List               // of *cachedBatch, most recent first
+	size    int
+}
+
+type cachedBatch struct {
+	position  int64
+	size      int
+	bookmarks []recordCursor
+}
+
+// eachRecord visits a batch's records from an offset on, and reports whether it reached the end.
+func (q *Queue) eachRecord(location store.Location, offset int64, visit func(*recordCursor, *kafka.Record) bool) (finished bool, err error) {
+	from := offset - location.BaseOffset
+	if location.Span > 1 {
+		if bookmarks := q.cache.find(location.Position); bookmarks != nil {
+			after := sort.Search(len(bookmarks), func(index int) bool { return int64(bookmarks[index].nextDelta) > from })
+			cursor := bookmarks[max(after-1, 0)]
+			if finished, err = cursor.advance(from, visit); finished {
+				q.cache.forget(location.Position)
+			}
+			return finished, err
+		}
+	}
+	raw := buffer.Get(int(location.Size))
+	defer raw.Release()
+	records, envelope, err := q.stored.Load(location, raw)
+	if err != nil {
+		return false, err
+	}
+	payload, inflated, err := inflate(records)
+	if err != nil {
+		return false, err
+	}
+	if inflated != nil {
+		defer inflated.Release()
+	}
+	cursor := recordCursor{header: records, payload: payload, items: mapping.Items(envelope)}
+	finished, err = cursor.advance(from, visit)
+	if err == nil && len(cursor.payload) > 0 && len(payload) >= smallestCachedBatch {
+		q.cache.keep(location.Position, recordCursor{
+			header: slices.Clone(records[:kafka.BatchHeaderSize]), payload: slices.Clone(payload), items: mapping.Items(slices.Clone(envelope)),
+		})
+	}
+	return finished, err
+}
+
+func (c *batchCache) find(position int64) []recordCursor {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	element := c.batches[position]
+	if element == nil {
+		return nil
+	}
+	c.recency.MoveToFront(element)
+	return cachedIn(element).bookmarks
+}
+
+func cachedIn(element *list.Element) *cachedBatch {
+	batch, _ := element.Value.(*cachedBatch)
+	return batch
+}
+
+func (c *batchCache) keep(position int64, cursor recordCursor) {
+	const bookmarkSize = 96
+	batch := &cachedBatch{position: position, size: len(cursor.payload) + len(cursor.items.Rest)}
+	count, before := 0, cursor
+	_, _ = cursor.advance(0, func(at *recordCursor, record *kafka.Record) bool {
+		if count%bookmarkInterval == 0 {
+			// The cursor has passed the record's bytes and not yet its item.
+			before.items, before.nextDelta = at.items, record.OffsetDelta
+			batch.bookmarks, batch.size = append(batch.bookmarks, before), batch.size+bookmarkSize
+		}
+		count, before.payload = count+1, at.payload
+		return true
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.batches == nil {
+		c.batches = map[int64]*list.Element{}
+	}
+	c.remove(position)
+	for c.size > 0 && c.size+batch.size > batchCacheSize {
+		c.remove(cachedIn(c.recency.Back()).position)
+	}
+	c.batches[position], c.size = c.recency.PushFront(batch), c.size+batch.size
+}
+
+func (c *batchCache) forget(position int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.remove(position)
+}
+
+func (c *batchCache) remove(position int64) {
+	if element := c.batches[position]; element != nil {
+		c.size -= cachedIn(element).size
+		c.recency.Remove(element)
+		delete(c.batches, position)
+	}
+}

@@ -1,0 +1,139 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twinmq/twinmq/internal/broker/mapping"
+	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/internal/promise"
+	"github.com/twinmq/twinmq/store"
+)
+
+// ReadBatches appends whole Kafka batches from an offset on, of at most maxBytes in all; with
+// atLeastOne the first may exceed that. It returns the offset after them, and may wait for the disk.
+func (b *Broker) ReadBatches(topic *Topic, partition int, offset int64, maxBytes int, atLeastOne bool, into *buffer.Buffer) (next int64, err error) {
+	queue, err := topic.permitted(partition, PermissionRead)
+	if err != nil {
+		return offset, err
+	}
+	next = offset
+	begin := len(into.Bytes)
+	err = b.scan(queue, &next, func(location store.Location) (bool, error) {
+		before := len(into.Bytes)
+		fits := func(size int) bool { return before-begin+size <= maxBytes || atLeastOne && before == begin }
+		if !fits(int(location.Size) - store.BatchOverhead) {
+			return false, nil
+		}
+		records, envelope, err := queue.stored.Load(location, into)
+		if err != nil {
+			return false, err
+		}
+		if mapping.NeedsInflating(envelope) {
+			into.Bytes = into.Bytes[:before]
+			inflated, err := mapping.InflateBodies(records, envelope)
+			if err != nil {
+				return false, err
+			}
+			defer inflated.Release()
+			if !fits(len(inflated.Bytes)) {
+				return false, nil
+			}
+			into.Append(inflated.Bytes)
+		}
+		next = location.EndOffset()
+		return true, nil
+	})
+	return next, err
+}
+
+// scan visits a queue's batches from *next on, which visit moves. A failure after some progress is
+// left for the next read, so that the messages before a damaged one are still delivered.
+func (b *Broker) scan(queue *Queue, next *int64, visit func(store.Location) (bool, error)) error {
+	offset := *next
+	end, err := queue.checkOffset(offset)
+	if err != nil || offset == end {
+		return err
+	}
+	var expired error
+	err = queue.stored.Scan(offset, func(location store.Location) (bool, error) {
+		// The reader must hear of messages that expire under it, not skip them.
+		if location.BaseOffset > *next {
+			if _, expired = queue.checkOffset(*next); expired != nil {
+				return false, nil
+			}
+		}
+		return visit(location)
+	})
+	switch {
+	case *next > offset:
+		return nil
+	case expired != nil:
+		return expired
+	case err == nil:
+		return nil
+	}
+	if _, gone := queue.checkOffset(offset); gone != nil {
+		return gone
+	}
+	b.options.Logger.Error("cannot read a message", "topic", queue.TopicName, "partition", queue.Index, "offset", offset, "error", err)
+	return err
+}
+
+func (q *Queue) checkOffset(offset int64) (end int64, err error) {
+	start, end := q.Bounds()
+	switch {
+	case q.stored.Dropped():
+		return end, q.deleted()
+	case offset < start || offset > end:
+		return end, fmt.Errorf("%w: %d is not within %d to %d of %s partition %d", ErrOffsetOutOfRange, offset, start, end, q.TopicName, q.Index)
+	}
+	return end, nil
+}
+
+// Position is where a reader stands in a queue.
+type Position struct {
+	Queue  *Queue
+	Offset int64
+}
+
+// WaitForMessages reports true as soon as a queue's end passes its offset or the queue is deleted,
+// and false at the deadline or when ctx ends. The commit itself wakes it.
+func (b *Broker) WaitForMessages(ctx context.Context, deadline time.Time, positions []Position) bool {
+	arrived := promise.NewSignal()
+	watched := 0
+	defer func() {
+		for _, position := range positions[:watched] {
+			position.Queue.stored.Unwatch(arrived)
+		}
+	}()
+	for _, position := range positions {
+		if !position.Queue.stored.Watch(position.Offset, arrived) {
+			return true
+		}
+		watched++
+	}
+	wait := deadline.Sub(b.options.Clock.Now())
+	if wait <= 0 {
+		return false
+	}
+	expired := promise.NewSignal()
+	defer b.options.Clock.AfterFunc(wait, expired.Wake).Stop()
+	select {
+	case <-arrived:
+		return true
+	case <-expired:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// skipDeleted lets a look-up pass over a batch that expired while it was searching.
+func skipDeleted(more bool, err error) (bool, error) {
+	if errors.Is(err, store.ErrDeleted) {
+		return true, nil
+	}
+	return more, err
+}

@@ -1,0 +1,214 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/twinmq/twinmq/internal/broker/sequencer"
+	"github.com/twinmq/twinmq/internal/broker/state"
+	"github.com/twinmq/twinmq/internal/promise"
+)
+
+const maxGroups = 100_000
+
+// Group is a consumer group that the log knows.
+type Group struct {
+	Name string
+	// ProtocolType is empty until a Kafka member joins.
+	ProtocolType string
+}
+
+// GroupOffset is a group's committed position on a queue.
+type GroupOffset struct {
+	Queue  *Queue
+	Offset int64
+	// LeaderEpoch is -1 for none.
+	LeaderEpoch int32
+	Metadata    string
+}
+
+// admitGroup returns a group as decided, or nil if it is new and there is room for it.
+func (b *Broker) admitGroup(name string) (*state.Group, error) {
+	if group := b.state.Groups[name]; group != nil {
+		return group, nil
+	}
+	if len(b.state.Groups) >= maxGroups {
+		return nil, fmt.Errorf("%w: the broker holds at most %d groups; delete some", ErrLimit, maxGroups)
+	}
+	return nil, checkGroupName(name)
+}
+
+// CommitOffsets stores offsets, and creates the group if it is new. An offset on a topic that was
+// deleted meanwhile goes the way of that topic's others.
+func (b *Broker) CommitOffsets(name string, offsets []GroupOffset) (*promise.Promise, error) {
+	return b.sequencer.Decide(func(d *sequencer.Decision) error {
+		group, err := b.admitGroup(name)
+		if err != nil {
+			return err
+		}
+		var changed []state.QueueOffset
+		for _, item := range offsets {
+			queue := b.state.Queues[item.Queue.name.ID]
+			if queue == nil {
+				continue
+			}
+			next := state.Offset{Offset: item.Offset, LeaderEpoch: item.LeaderEpoch, Metadata: item.Metadata}
+			// A commit without an epoch cannot say whether it counts messages that were lost.
+			if limit, clamped := group.Clamp(queue); clamped && next.LeaderEpoch < 0 {
+				next.Offset = min(next.Offset, limit)
+			}
+			// Once one has changed all count, because a queue may be listed twice.
+			if current, found := group.Offset(queue); !found || current != next || len(changed) > 0 {
+				changed = append(changed, state.QueueOffset{Queue: queue, Offset: next})
+			}
+		}
+		if len(changed) > 0 {
+			state.PutOffsets(d, name, changed)
+		}
+		return nil
+	})
+}
+
+func groupOffset(queue *Queue, offset state.Offset) GroupOffset {
+	return GroupOffset{Queue: queue, Offset: offset.Offset, LeaderEpoch: offset.LeaderEpoch, Metadata: offset.Metadata}
+}
+
+// Offset returns a group's committed offset on a queue, if it has one.
+func (b *Broker) Offset(ctx context.Context, group string, queue *Queue) (GroupOffset, bool, error) {
+	var offset state.Offset
+	var found bool
+	err := b.sequencer.Commit(ctx, func(*sequencer.Decision) error {
+		if decided := b.state.Queues[queue.name.ID]; decided != nil {
+			offset, found = b.state.Groups[group].Offset(decided)
+		}
+		return nil
+	})
+	return groupOffset(queue, offset), found, err
+}
+
+// Offsets returns all of a group's committed offsets, sorted by topic and queue.
+func (b *Broker) Offsets(ctx context.Context, group string) ([]GroupOffset, error) {
+	var offsets []GroupOffset
+	err := b.sequencer.Commit(ctx, func(*sequencer.Decision) error {
+		for decided, offset := range b.state.Groups[group].Offsets() {
+			if queue := b.committedQueue(decided.Topic.ID, decided.Index); queue != nil {
+				offsets = append(offsets, groupOffset(queue, offset))
+			}
+		}
+		return nil
+	})
+	slices.SortFunc(offsets, func(a, b GroupOffset) int {
+		return cmp.Or(cmp.Compare(a.Queue.TopicName, b.Queue.TopicName), cmp.Compare(a.Queue.Index, b.Queue.Index))
+	})
+	return offsets, err
+}
+
+// decidedQueues returns the decided side of those queues that still exist and that keep accepts.
+func (b *Broker) decidedQueues(queues []*Queue, keep func(index int, queue *state.Queue) bool) []*state.Queue {
+	var kept []*state.Queue
+	for index, queue := range queues {
+		if decided := b.state.Queues[queue.name.ID]; decided != nil && keep(index, decided) {
+			kept = append(kept, decided)
+		}
+	}
+	return kept
+}
+
+// changeGroup decides about a group that must exist.
+func (b *Broker) changeGroup(ctx context.Context, name string, change func(*sequencer.Decision, *state.Group)) error {
+	return b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
+		group := b.state.Groups[name]
+		if group == nil {
+			return fmt.Errorf("%w: %s", ErrUnknownGroup, name)
+		}
+		change(d, group)
+		return nil
+	})
+}
+
+// DeleteOffsets removes a group's offsets on queues.
+func (b *Broker) DeleteOffsets(ctx context.Context, name string, queues []*Queue) error {
+	return b.changeGroup(ctx, name, func(d *sequencer.Decision, group *state.Group) {
+		held := b.decidedQueues(queues, func(_ int, queue *state.Queue) bool {
+			_, found := group.Offset(queue)
+			return found
+		})
+		if len(held) > 0 {
+			state.DeleteOffsets(d, name, held)
+		}
+	})
+}
+
+// DeleteGroup removes a group with its offsets and locks.
+func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
+	return b.changeGroup(ctx, name, func(d *sequencer.Decision, _ *state.Group) { state.DeleteGroup(d, name) })
+}
+
+// RecordGroup remembers a Kafka group and its protocol type.
+func (b *Broker) RecordGroup(wanted Group) (*promise.Promise, error) {
+	return b.sequencer.Decide(func(d *sequencer.Decision) error {
+		group, err := b.admitGroup(wanted.Name)
+		if err == nil && (group == nil || group.ProtocolType != wanted.ProtocolType) {
+			state.PutGroup(d, wanted.Name, wanted.ProtocolType)
+		}
+		return err
+	})
+}
+
+// Group returns the group of that name, if there is one.
+func (b *Broker) Group(ctx context.Context, name string) (group Group, found bool, err error) {
+	err = b.sequencer.Commit(ctx, func(*sequencer.Decision) error {
+		if decided := b.state.Groups[name]; decided != nil {
+			group, found = Group{Name: name, ProtocolType: decided.ProtocolType}, true
+		}
+		return nil
+	})
+	return group, found, err
+}
+
+// Groups returns all groups, sorted by name.
+func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
+	err = b.sequencer.Commit(ctx, func(*sequencer.Decision) error {
+		for _, decided := range b.state.Groups {
+			groups = append(groups, Group{Name: decided.Name, ProtocolType: decided.ProtocolType})
+		}
+		return nil
+	})
+	slices.SortFunc(groups, func(a, b Group) int { return cmp.Compare(a.Name, b.Name) })
+	return groups, err
+}
+
+// ResumeOffset returns where a RocketMQ group that asks for an offset must read. That is another
+// offset only after a power loss, until the group has been served from where the queue then ended.
+func (b *Broker) ResumeOffset(ctx context.Context, name string, queue *Queue, offset int64) (int64, error) {
+	changed := false
+	gate, err := b.sequencer.Decide(func(d *sequencer.Decision) error {
+		decided := b.state.Queues[queue.name.ID]
+		if decided == nil {
+			return queue.deleted()
+		}
+		group, err := b.admitGroup(name)
+		if err != nil {
+			return err
+		}
+		switch limit, clamped := group.Clamp(decided); {
+		case clamped && offset > limit:
+			offset = limit
+		case clamped:
+			changed = true
+			state.ReleaseClamp(d, name, decided)
+		case !group.Pulls(decided):
+			// Unless this outlives the power loss, nothing says which groups to clamp.
+			changed = true
+			d.HandsOutIdentity()
+			state.NotePulls(d, name, decided.Topic)
+		}
+		return nil
+	})
+	if err == nil && changed {
+		err = gate.Wait(ctx)
+	}
+	return offset, err
+}

@@ -1,0 +1,149 @@
+package mapping
+
+import (
+	"encoding/base64"
+	"strconv"
+
+	"github.com/twinmq/twinmq/internal/broker/codec"
+	"github.com/twinmq/twinmq/protocol/kafka"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// Decoder turns stored records into messages. A message is valid until the next is decoded.
+type Decoder struct {
+	message Message
+	scratch []byte
+	// named holds the header names of the current record that are properties already.
+	named   map[string]struct{}
+	omitted int
+}
+
+// Decode returns a record as RocketMQ clients see it. For a native batch it takes the record's item.
+// Offset and StoreTime are left to the caller.
+func (d *Decoder) Decode(batch kafka.Batch, record *kafka.Record, items *codec.Decoder) *Message {
+	message := &d.message
+	*message = Message{Body: record.Value, Properties: message.Properties[:0]}
+	if record.Value == nil {
+		message.Properties = rocketmq.AppendProperty(message.Properties, propertyTombstone, "true")
+	}
+	if len(items.Rest) > 0 {
+		// The born time is the producer's own, also where Kafka consumers see the append time.
+		message.BornTime = batch.Header().BaseTimestamp + record.TimestampDelta
+		d.restore(record, ReadItem(items, message))
+	} else {
+		message.BornTime = batch.Timestamp(record)
+		d.convert(record)
+	}
+	return message
+}
+
+// restore undoes Encoder.split.
+func (d *Decoder) restore(record *kafka.Record, hidden rocketmq.Properties) {
+	properties := append(d.message.Properties, hidden...)
+	if record.Key != nil {
+		properties = rocketmq.AppendProperty(properties, propertyKeys, record.Key)
+	}
+	for name, value := range record.Headers.All() {
+		switch {
+		case string(name) == headerTag:
+			properties = rocketmq.AppendProperty(properties, propertyTag, value)
+		case string(name) == headerID:
+			properties = rocketmq.AppendProperty(properties, propertyID, value)
+		case hasPrefixFold(name, headerEscape):
+			properties = rocketmq.AppendProperty(properties, name[len(headerEscape):], value)
+		default:
+			properties = rocketmq.AppendProperty(properties, name, value)
+		}
+	}
+	d.message.Properties = properties
+}
+
+// convert maps a Kafka producer's record. The marks go first, so they always fit.
+func (d *Decoder) convert(record *kafka.Record) {
+	var marks Marks
+	_ = marks.Read(record.Headers) // they were checked when the record was stored
+	d.omitted = 0
+	keys := marks.Keys
+	if keys == nil && isPropertyText(record.Key) {
+		keys = record.Key
+	}
+	for _, mark := range [...]struct {
+		name  string
+		value []byte
+	}{{propertyTag, marks.Tag}, {propertyID, marks.ID}, {propertyKeys, keys}} {
+		if mark.value != nil {
+			d.add([]byte(mark.name), mark.value)
+		}
+	}
+	if len(record.Key) > 0 && (keys == nil || marks.Keys != nil) {
+		d.scratch = base64.StdEncoding.AppendEncode(d.scratch[:0], record.Key)
+		d.add([]byte(propertyKey), d.scratch)
+	}
+	d.convertHeaders(record.Headers, &marks)
+	if d.omitted > 0 {
+		d.message.Properties = rocketmq.AppendProperty(d.message.Properties, propertyOmitted, strconv.Itoa(d.omitted))
+	}
+}
+
+func (d *Decoder) convertHeaders(headers kafka.Headers, marks *Marks) {
+	// Looking through the properties so far is cheapest for a few headers, and quadratic for many.
+	const fewHeaders = 16
+	many := headers.Len() > fewHeaders
+	if d.named = nil; many {
+		d.named = map[string]struct{}{}
+	}
+	index := -1
+	for name, value := range headers.All() {
+		index++
+		if marks.field(name) != nil {
+			continue
+		}
+		plain := name
+		if hasPrefixFold(name, headerEscape) {
+			plain = name[len(headerEscape):]
+		}
+		if isPropertyText(plain) && isPropertyText(value) && !isReservedProperty(plain) && !d.has(plain) {
+			if d.add(plain, value) && many {
+				d.named[string(plain)] = struct{}{}
+			}
+			continue
+		}
+		d.scratch = strconv.AppendInt(append(d.scratch[:0], propertyHeader...), int64(index), 10)
+		nameLength := len(d.scratch)
+		d.scratch = base64.StdEncoding.AppendEncode(d.scratch, name)
+		if value != nil {
+			d.scratch = base64.StdEncoding.AppendEncode(append(d.scratch, ':'), value)
+		}
+		d.add(d.scratch[:nameLength], d.scratch[nameLength:])
+	}
+}
+
+func (d *Decoder) has(name []byte) bool {
+	if d.named != nil {
+		_, found := d.named[string(name)]
+		return found
+	}
+	for existing := range d.message.Properties.All() {
+		if string(existing) == string(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// add counts a property as omitted if it would leave no room for that count.
+func (d *Decoder) add(name, value []byte) bool {
+	const room = rocketmq.MaxPropertiesSize - PropertyRoom - len(propertyOmitted) - 12
+	if len(d.message.Properties)+len(name)+len(value)+2 > room {
+		d.omitted++
+		return false
+	}
+	d.message.Properties = rocketmq.AppendProperty(d.message.Properties, name, value)
+	return true
+}
+
+// Tag returns a decoded message's tag, or nil.
+func Tag(message *Message) []byte {
+	tag, _ := message.Properties.Get(propertyTag)
+	return tag
+}

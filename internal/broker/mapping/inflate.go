@@ -1,0 +1,56 @@
+package mapping
+
+import (
+	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/internal/compression"
+	"github.com/twinmq/twinmq/protocol/kafka"
+)
+
+var bodyCodecs = map[BodyCodec]struct {
+	name  string
+	codec compression.Codec
+}{
+	BodyZlib: {"zlib", compression.Zlib},
+	BodyLZ4:  {"lz4", compression.LZ4},
+	BodyZstd: {"zstd", compression.Zstd},
+}
+
+// InflateBodies returns a native batch as Kafka consumers get it, in a buffer that the caller
+// releases. A body that does not inflate is passed on as it is, flagged: failing the fetch would
+// stop the partition for good.
+func InflateBodies(batch kafka.Batch, envelope []byte) (*buffer.Buffer, error) {
+	out := buffer.Get(2 * len(batch))
+	out.Extend(kafka.BatchHeaderSize)
+	items := Items(envelope)
+	for payload := batch.Payload(); len(payload) > 0; {
+		var record kafka.Record
+		var err error
+		if payload, err = record.Cut(payload); err != nil {
+			out.Release()
+			return nil, err
+		}
+		var message Message
+		ReadItem(&items, &message)
+		appendInflated(out, record, message.Codec)
+	}
+	kafka.Batch(out.Bytes).Seal(batch.Header())
+	return out, nil
+}
+
+func appendInflated(out *buffer.Buffer, record kafka.Record, bodyCodec BodyCodec) {
+	if known := bodyCodecs[bodyCodec]; bodyCodec != BodyPlain && len(record.Value) > 0 {
+		if body, err := compression.Inflate(known.codec, record.Value); err == nil {
+			defer body.Release()
+			record.Value = body.Bytes
+		} else {
+			var flagged kafka.Headers
+			for name, value := range record.Headers.All() {
+				flagged.Add(name, value)
+			}
+			flagged.Add([]byte(headerBodyCodec), []byte(known.name))
+			record.Headers = flagged
+		}
+	}
+	out.Grow(record.Size())
+	out.Bytes = record.AppendTo(out.Bytes)
+}

@@ -1,0 +1,68 @@
+package mapping
+
+import (
+	"net/netip"
+
+	"github.com/twinmq/twinmq/internal/broker/codec"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// PropertyRoom is what every message leaves free of its properties' limit, for the broker to add to.
+const PropertyRoom = 256
+
+// BodyCodec says how a RocketMQ producer compressed a body. The numbers are stored.
+type BodyCodec uint8
+
+// The body codecs.
+const (
+	BodyPlain BodyCodec = iota
+	BodyZlib
+	BodyLZ4
+	BodyZstd
+)
+
+// Message is one message as RocketMQ clients send and receive it.
+type Message struct {
+	Body                 []byte
+	Codec                BodyCodec
+	Properties           rocketmq.Properties
+	Flag, ReconsumeTimes int32
+	MultiTag             bool
+	BornTime             int64
+	// BornHost is invalid for a Kafka record.
+	BornHost netip.AddrPort
+	// Offset and StoreTime are set on reads.
+	Offset, StoreTime int64
+}
+
+// An envelope is one byte that says whether any body is compressed, then an item for each record.
+const (
+	allPlain       = 0
+	someCompressed = 1
+)
+
+// NeedsInflating reports whether Kafka consumers must not get a batch as it is stored.
+func NeedsInflating(envelope []byte) bool { return len(envelope) > 0 && envelope[0] == someCompressed }
+
+// Items returns an envelope's items, of which there are none for a Kafka producer's batch.
+func Items(envelope []byte) codec.Decoder {
+	return codec.Decoder{Rest: envelope[min(1, len(envelope)):]}
+}
+
+// appendItem adds what a record cannot hold of a message, with the properties that are no headers.
+func appendItem(envelope codec.Encoder, message *Message, hidden rocketmq.Properties) codec.Encoder {
+	var scratch [16 + 2]byte
+	host, _ := netip.AddrPortFrom(message.BornHost.Addr().WithZone(""), message.BornHost.Port()).AppendBinary(scratch[:0])
+	return envelope.Uint(uint64(message.Codec)).Bool(message.MultiTag).Int(int64(message.Flag)).
+		Int(int64(message.ReconsumeTimes)).Bytes(host).Bytes(hidden)
+}
+
+// ReadItem sets a message's fields from the next item, and returns its hidden properties.
+func ReadItem(items *codec.Decoder, message *Message) (hidden rocketmq.Properties) {
+	message.Codec, message.MultiTag = BodyCodec(items.Uint()), items.Bool()
+	message.Flag, message.ReconsumeTimes = int32(items.Int()), int32(items.Int())
+	if message.BornHost.UnmarshalBinary(items.Bytes()) != nil {
+		message.BornHost = netip.AddrPort{}
+	}
+	return items.Bytes()
+}

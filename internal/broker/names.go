@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	maxKafkaNameLength    = 249
+	maxRocketMQNameLength = 127
+	// A retry or dead-letter topic is a prefix and a group's name, so it may be longer.
+	maxRocketMQInternalNameLength = 255
+	maxGroupNameLength            = 32767
+
+	retryPrefix      = ".RETRY."
+	deadLetterPrefix = ".DLQ."
+)
+
+// FromRocketMQName returns the Kafka form of a topic or group name.
+func FromRocketMQName(name string) string { return strings.ReplaceAll(name, "%", ".") }
+
+// ToRocketMQName returns the RocketMQ form of a topic or group name.
+func ToRocketMQName(name string) string { return strings.ReplaceAll(name, ".", "%") }
+
+func isInternal(topic string) bool {
+	return strings.HasPrefix(topic, retryPrefix) || strings.HasPrefix(topic, deadLetterPrefix)
+}
+
+// CheckKafkaName reports why a topic does not exist on the Kafka wire, if it does not.
+func CheckKafkaName(topic string) error {
+	if topic == "." || topic == ".." {
+		return fmt.Errorf("%w: a topic cannot be named %q", ErrInvalidName, topic)
+	}
+	return checkName(topic, maxKafkaNameLength, "._-", func(name string) string { return name })
+}
+
+// CheckRocketMQName reports why a topic does not exist on the RocketMQ wire, if it does not.
+func CheckRocketMQName(topic string) error {
+	limit := maxRocketMQNameLength
+	if isInternal(topic) {
+		limit = maxRocketMQInternalNameLength
+	}
+	return checkName(topic, limit, ".|_-", ToRocketMQName)
+}
+
+// checkName words its error in the client's own form of the name.
+func checkName(topic string, limit int, signs string, shown func(string) string) error {
+	if topic == "" || len(topic) > limit {
+		return fmt.Errorf("%w: a topic's name has 1 to %d characters, not %d", ErrInvalidName, limit, len(topic))
+	}
+	for _, character := range topic {
+		plain := 'a' <= character && character <= 'z' || 'A' <= character && character <= 'Z' || '0' <= character && character <= '9'
+		if !plain && !strings.ContainsRune(signs, character) {
+			return fmt.Errorf("%w: topic %q holds %q; only ASCII letters, digits and %q are allowed",
+				ErrInvalidName, shown(topic), character, shown(signs))
+		}
+	}
+	return nil
+}
+
+// checkTopicName passes a name that at least one wire can use.
+func checkTopicName(topic string) error {
+	if CheckRocketMQName(topic) == nil {
+		return nil
+	}
+	return CheckKafkaName(topic)
+}
+
+func checkGroupName(group string) error {
+	if len(group) > maxGroupNameLength {
+		return fmt.Errorf("%w: a group's name has at most %d bytes, not %d", ErrInvalidName, maxGroupNameLength, len(group))
+	}
+	return nil
+}

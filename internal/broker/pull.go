@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/twinmq/twinmq/internal/broker/mapping"
+	"github.com/twinmq/twinmq/internal/filter"
+	"github.com/twinmq/twinmq/protocol/kafka"
+	"github.com/twinmq/twinmq/store"
+)
+
+// One read gives up after this much without a match, and its reader comes back for more.
+const (
+	maxScannedBatches = 64 << 10
+	maxScannedBytes   = 8 << 20
+)
+
+// Filter selects messages. A nil *Filter selects all.
+type Filter = filter.Tags
+
+// ParseFilter reads a RocketMQ subscription.
+func ParseFilter(expressionType, expression string) (*Filter, error) {
+	if expressionType != "" && expressionType != "TAG" {
+		return nil, fmt.Errorf("%w: filters of type %q; use tags", ErrUnsupported, expressionType)
+	}
+	tags, valid := filter.ParseTags(expression)
+	if !valid {
+		return nil, fmt.Errorf("%w: %q names no tag", ErrInvalidFilter, expression)
+	}
+	return tags, nil
+}
+
+var decoders = sync.Pool{New: func() any { return new(mapping.Decoder) }}
+
+// ReadMessages visits up to maxMessages from an offset on, each valid only during visit, which
+// returns false to leave it and stop. It returns the offset past all that was taken or filtered out,
+// and may wait for the disk.
+func (b *Broker) ReadMessages(topic *Topic, index int, offset int64, maxMessages int, wanted *Filter, visit func(*Message) bool) (next int64, err error) {
+	queue, err := topic.permitted(index, PermissionRead)
+	if err != nil {
+		return offset, err
+	}
+	decoder, _ := decoders.Get().(*mapping.Decoder)
+	defer decoders.Put(decoder)
+	next = offset
+	batches, bytes := 0, 0
+	err = b.scan(queue, &next, func(location store.Location) (bool, error) {
+		if batches++; wanted.MayMatch(location.TagMask) {
+			bytes += int(location.Size)
+			finished, err := queue.eachRecord(location, next, func(cursor *recordCursor, record *kafka.Record) bool {
+				if maxMessages <= 0 {
+					return false
+				}
+				message := decoder.Decode(cursor.header, record, &cursor.items)
+				message.Offset, message.StoreTime = location.BaseOffset+int64(record.OffsetDelta), location.StoreTime
+				if wanted == nil || wanted.Matches(mapping.Tag(message)) {
+					if !visit(message) {
+						return false
+					}
+					maxMessages--
+				}
+				next = message.Offset + 1
+				return true
+			})
+			if !finished {
+				return false, err
+			}
+		}
+		next = location.EndOffset()
+		return maxMessages > 0 && batches < maxScannedBatches && bytes < maxScannedBytes, nil
+	})
+	return next, err
+}

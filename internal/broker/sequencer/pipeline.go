@@ -1,0 +1,179 @@
+package sequencer
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twinmq/twinmq/store"
+)
+
+// write appends all that is decided. With async flushing it also commits.
+func (s *Sequencer) write() {
+	s.mu.Lock()
+	if s.open != nil {
+		s.seal()
+	}
+	entries, err := s.sealed, s.failure
+	s.sealed = nil
+	s.mu.Unlock()
+	for index, entry := range entries {
+		if err == nil {
+			err = s.Store.Append(&entry.Entry)
+		}
+		if err != nil {
+			s.discard(entries[index:], err)
+			return
+		}
+		if !s.SyncFlush {
+			s.commit(entry)
+		}
+		if s.SyncFlush || entry.synced != nil {
+			s.unsyncedMu.Lock()
+			s.unsynced = append(s.unsynced, entry)
+			s.unsyncedMu.Unlock()
+			s.toSync.Wake()
+		}
+	}
+}
+
+// sync makes all that is written durable, with one sync. With sync flushing it also commits.
+func (s *Sequencer) sync() {
+	s.syncMu.Lock()
+	defer s.syncMu.Unlock()
+	s.unsyncedMu.Lock()
+	entries := s.unsynced
+	s.unsynced = nil
+	s.unsyncedMu.Unlock()
+	err := s.Err()
+	if err == nil {
+		err = s.Store.Sync()
+	}
+	if err != nil {
+		s.fail(err)
+		err = unavailable(err)
+	}
+	for _, entry := range entries {
+		switch {
+		case s.SyncFlush && err == nil:
+			s.commit(entry)
+		case s.SyncFlush:
+			s.finish(entry, err)
+		}
+		entry.synced.Settle(err)
+	}
+}
+
+func (s *Sequencer) commit(entry *pending) {
+	err := s.Store.Commit(&entry.Entry, s.Committed)
+	if err != nil {
+		s.fail(err)
+	} else if request := entry.checkpoint; request != nil {
+		request.captured = s.Store.Capture(request.facts, request.clean)
+	}
+	s.finish(entry, err)
+	if s.Store.CheckpointDue() {
+		s.CheckpointDue.Wake()
+	}
+}
+
+func (s *Sequencer) finish(entry *pending, err error) {
+	entry.Release()
+	entry.committed.Settle(err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.backlog > maxBacklog {
+		s.room.Broadcast()
+	}
+	s.backlog -= entry.size
+}
+
+// discard gives up entries that could not be written, and all decided since, which rest on them.
+func (s *Sequencer) discard(entries []*pending, cause error) {
+	s.mu.Lock()
+	if s.open != nil {
+		s.seal()
+	}
+	entries, s.sealed = append(entries, s.sealed...), nil
+	s.last.Index, s.newest, s.identities = entries[0].Index-1, nil, nil
+	s.paused, s.reloading = unavailable(cause), true
+	s.room.Broadcast()
+	s.mu.Unlock()
+
+	if s.Err() == nil {
+		s.Logger.Error("cannot write to the commit log; requests in progress are dropped", "error", cause)
+		s.sync()
+		s.Machine.Reset()
+		if err := s.Store.Replay(s.Machine.Apply); err != nil {
+			s.fail(errors.Join(cause, err))
+		}
+	}
+	s.mu.Lock()
+	s.reloading, s.loadedAt = false, s.now()
+	s.room.Broadcast()
+	s.mu.Unlock()
+	for _, entry := range entries {
+		s.finish(entry, unavailable(cause))
+		entry.synced.Settle(unavailable(cause))
+	}
+}
+
+// tick bounds what async flushing can lose, and lets writes resume after a failure.
+func (s *Sequencer) tick() {
+	if err := s.Store.MeasureSpace(); err != nil {
+		s.Logger.Warn("cannot measure the free disk space", "error", err)
+	}
+	s.mu.Lock()
+	if !s.reloading {
+		s.paused = nil
+	}
+	before := s.last.Index
+	written, _ := s.newest.Result()
+	s.mu.Unlock()
+
+	s.sync()
+
+	// Recovery tells damage from a torn tail only by a later entry that shows it as synced. On a log
+	// that has gone quiet, an empty entry is that witness.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unwitnessed && written && s.last.Index == before && s.refusal() == nil {
+		s.unwitnessed = false
+		s.entry()
+	}
+}
+
+type checkpointRequest struct {
+	facts    [][]byte
+	clean    bool
+	captured *store.Checkpoint
+}
+
+// Checkpoint saves the state as of now, so that a start need not replay the log before it. Only one
+// goroutine may call it, and not beside Close.
+func (s *Sequencer) Checkpoint() error { return s.checkpoint(false) }
+
+func (s *Sequencer) checkpoint(clean bool) error {
+	s.mu.Lock()
+	err := s.failure
+	if err == nil && !clean {
+		err = s.refusal()
+	}
+	if err != nil {
+		s.mu.Unlock()
+		return err
+	}
+	entry := s.entry()
+	entry.checkpoint = &checkpointRequest{facts: s.Machine.Snapshot(), clean: clean}
+	s.seal()
+	s.mu.Unlock()
+
+	if err = entry.committed.Wait(context.Background()); err == nil {
+		err = s.Store.Publish(entry.checkpoint.captured)
+	}
+	// The entry lives on as the newest promise; the snapshot need not.
+	entry.checkpoint = nil
+	if errors.Is(err, store.ErrSyncFailed) {
+		s.fail(err)
+	}
+	return err
+}

@@ -1,0 +1,179 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	// Each wire keeps its stock limit unless the topic sets max.message.bytes.
+	stockKafkaBatchSize   = 1<<20 + 12
+	stockRocketMQBodySize = 4 << 20
+
+	minInSyncReplicas = "min.insync.replicas"
+	maxMessageBytes   = "max.message.bytes"
+)
+
+// SettingType is the kind of a setting's value.
+type SettingType int
+
+// The types of setting.
+const (
+	SettingString SettingType = iota
+	SettingInt
+	SettingLong
+	SettingList
+)
+
+// Setting is one topic setting with its effective value.
+type Setting struct {
+	Name, Value, Default string
+	Overridden           bool
+	Type                 SettingType
+	Documentation        string
+}
+
+// settings is a topic's effective settings, parsed.
+type settings struct {
+	retentionMillis, retentionBytes int64
+	maxBatchSize, maxBodySize       int64
+	logAppendTime                   bool
+	// How far a producer's timestamp may lie from the broker's clock.
+	maxMillisBefore, maxMillisAfter int64
+}
+
+func defaultSettings(options Options) settings {
+	defaults := settings{
+		retentionMillis: options.Retention.Milliseconds(), retentionBytes: -1,
+		maxBatchSize: stockKafkaBatchSize, maxBodySize: stockRocketMQBodySize,
+		maxMillisBefore: math.MaxInt64, maxMillisAfter: 3_600_000,
+	}
+	if options.Retention < 0 {
+		defaults.retentionMillis = -1
+	}
+	return defaults
+}
+
+type definition struct {
+	kind          SettingType
+	documentation string
+	// show gives the value when it is not overridden; set parses an override.
+	show func(*settings) string
+	set  func(*settings, string) error
+}
+
+var definitions = map[string]definition{
+	"cleanup.policy": only(SettingList, "delete", "Messages are deleted by age or size. Compaction is not supported."),
+	"compression.type": only(SettingString, "producer",
+		"Batches are stored as the producer compressed them; the broker does not compress them again."),
+	maxMessageBytes: {
+		kind:          SettingInt,
+		documentation: "The largest Kafka record batch and RocketMQ body. Unless set, a RocketMQ body may have 4 MiB.",
+		show:          func(s *settings) string { return strconv.FormatInt(s.maxBatchSize, 10) },
+		set: func(s *settings, value string) (err error) {
+			s.maxBatchSize, err = parseNumber(value, 0, math.MaxInt32)
+			s.maxBodySize = s.maxBatchSize
+			return err
+		},
+	},
+	"message.timestamp.after.max.ms": long(0, func(s *settings) *int64 { return &s.maxMillisAfter },
+		"How far ahead of the broker's clock a Kafka producer's timestamp may be."),
+	"message.timestamp.before.max.ms": long(0, func(s *settings) *int64 { return &s.maxMillisBefore },
+		"How far behind the broker's clock a Kafka producer's timestamp may be."),
+	"message.timestamp.type": {
+		kind:          SettingString,
+		documentation: "CreateTime keeps the producer's timestamp; LogAppendTime gives Kafka consumers the broker's.",
+		show:          func(*settings) string { return "CreateTime" },
+		set: func(s *settings, value string) error {
+			if s.logAppendTime = value == "LogAppendTime"; !s.logAppendTime && value != "CreateTime" {
+				return errors.New("it must be CreateTime or LogAppendTime")
+			}
+			return nil
+		},
+	},
+	minInSyncReplicas: {
+		kind:          SettingInt,
+		documentation: "The broker group's size decides. Asking for more logs a warning, or fails under --strict-replication.",
+		show:          func(*settings) string { return strconv.Itoa(replicas) },
+		set: func(_ *settings, value string) error {
+			_, err := parseNumber(value, 1, math.MaxInt32)
+			return err
+		},
+	},
+	"retention.bytes": long(-1, func(s *settings) *int64 { return &s.retentionBytes },
+		"How many bytes each partition keeps before its oldest messages expire, or -1 for no limit."),
+	"retention.ms": long(-1, func(s *settings) *int64 { return &s.retentionMillis },
+		"How long a message is kept after it was stored, or -1 for ever."),
+}
+
+// only defines a setting of which one value is supported.
+func only(kind SettingType, supported, documentation string) definition {
+	return definition{
+		kind: kind, documentation: documentation,
+		show: func(*settings) string { return supported },
+		set: func(_ *settings, value string) error {
+			if value != supported {
+				return fmt.Errorf("only %q is supported", supported)
+			}
+			return nil
+		},
+	}
+}
+
+func long(least int64, field func(*settings) *int64, documentation string) definition {
+	return definition{
+		kind: SettingLong, documentation: documentation,
+		show: func(s *settings) string { return strconv.FormatInt(*field(s), 10) },
+		set: func(s *settings, value string) (err error) {
+			*field(s), err = parseNumber(value, least, math.MaxInt64)
+			return err
+		},
+	}
+}
+
+func parseNumber(value string, least, most int64) (int64, error) {
+	number, err := strconv.ParseInt(value, 10, 64)
+	if err != nil || number < least || number > most {
+		return 0, fmt.Errorf("it must be a whole number from %d to %d", least, most)
+	}
+	return number, nil
+}
+
+func settingNames() []string { return slices.Sorted(maps.Keys(definitions)) }
+
+// with returns the settings under a topic's overrides.
+func (s settings) with(overrides map[string]string) (settings, error) {
+	for _, name := range slices.Sorted(maps.Keys(overrides)) {
+		known, found := definitions[name]
+		if !found {
+			return s, fmt.Errorf("%w: %q is not one of TwinMQ's topic settings, which are %s",
+				ErrInvalidSetting, name, strings.Join(settingNames(), ", "))
+		}
+		if err := known.set(&s, strings.TrimSpace(overrides[name])); err != nil {
+			return s, fmt.Errorf("%w: %s is %q, but %w", ErrInvalidSetting, name, overrides[name], err)
+		}
+	}
+	return s, nil
+}
+
+// TopicSettings lists every supported setting of a topic, by name. A nil topic gives the defaults.
+func (b *Broker) TopicSettings(topic *Topic) []Setting {
+	var list []Setting
+	for _, name := range settingNames() {
+		known := definitions[name]
+		setting := Setting{Name: name, Default: known.show(&b.view.defaults), Type: known.kind, Documentation: known.documentation}
+		if topic != nil {
+			setting.Value, setting.Overridden = topic.Settings[name]
+		}
+		if !setting.Overridden {
+			setting.Value = setting.Default
+		}
+		list = append(list, setting)
+	}
+	return list
+}

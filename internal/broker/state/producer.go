@@ -1,0 +1,152 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+
+	"github.com/twinmq/twinmq/internal/broker/codec"
+	"github.com/twinmq/twinmq/protocol/kafka"
+	"github.com/twinmq/twinmq/store"
+)
+
+// A client keeps at most this many batches in flight, so it can repeat no older one.
+const rememberedBatches = 5
+
+// The refusals of an idempotent batch.
+var (
+	ErrOutOfOrderSequence = errors.New("sequence number out of order")
+	ErrStaleProducerEpoch = errors.New("stale producer epoch")
+)
+
+// producer is what one queue remembers of an idempotent producer.
+type producer struct {
+	epoch    int16
+	lastSeen int64
+	// recent holds count batches, the newest last.
+	recent [rememberedBatches]Appended
+	count  int
+}
+
+// Appended is a batch as it was acknowledged.
+type Appended struct {
+	sequence, span int32
+	Offset         int64
+	// AppendTime is -1 unless the broker stamped the batch.
+	AppendTime int64
+}
+
+// Admit checks an idempotent batch's place in its producer's sequence. For a repeat it returns the
+// original.
+func (q *Queue) Admit(sender kafka.Producer, span int32) (original *Appended, err error) {
+	known := q.producers[sender.ID]
+	if known == nil {
+		// Its state may have expired, and refusing would stop it for good.
+		return nil, nil
+	}
+	var expected int32
+	switch {
+	case sender.Epoch < known.epoch:
+		return nil, fmt.Errorf("%w: producer %d sent epoch %d after %d", ErrStaleProducerEpoch, sender.ID, sender.Epoch, known.epoch)
+	case sender.Epoch == known.epoch:
+		for index := range known.count {
+			if batch := &known.recent[index]; batch.sequence == sender.Sequence && batch.span == span {
+				return batch, nil
+			}
+		}
+		newest := known.recent[known.count-1]
+		expected = (newest.sequence + newest.span) & math.MaxInt32
+	}
+	if sender.Sequence != expected {
+		return nil, fmt.Errorf("%w: producer %d sent %d where %d comes next", ErrOutOfOrderSequence, sender.ID, sender.Sequence, expected)
+	}
+	return nil, nil
+}
+
+func (s *State) applyBatch(fact store.Fact, time int64) error {
+	id, header := fact.Batch()
+	queue, err := s.queue(id)
+	if err != nil {
+		return err
+	}
+	if header.BaseOffset() < queue.Next {
+		return fmt.Errorf("a batch for queue %d starts at offset %d, before its end %d", id, header.BaseOffset(), queue.Next)
+	}
+	queue.Next, queue.Topic.image = header.BaseOffset()+int64(header.Span()), nil
+	if sender := header.Producer(); sender.ID >= 0 {
+		batch := Appended{sequence: sender.Sequence, span: header.Span(), Offset: header.BaseOffset(), AppendTime: -1}
+		if header.Attributes()&kafka.LogAppendTime != 0 {
+			batch.AppendTime = header.MaxTimestamp()
+		}
+		queue.remember(sender.ID, sender.Epoch, batch, time)
+	}
+	return nil
+}
+
+func (q *Queue) remember(id int64, epoch int16, batch Appended, time int64) {
+	known := q.producers[id]
+	if known == nil || known.epoch != epoch {
+		if q.producers == nil {
+			q.producers = map[int64]*producer{}
+		}
+		known = &producer{epoch: epoch}
+		q.producers[id] = known
+	}
+	if known.count == rememberedBatches {
+		known.count = copy(known.recent[:], known.recent[1:])
+	}
+	known.recent[known.count], known.lastSeen = batch, time
+	known.count++
+}
+
+func (q *Queue) emit(out Emitter) {
+	body := out.Encoder().Uint(q.ID).Int(q.Next).Count(len(q.producers))
+	for id, known := range q.producers {
+		body = body.Int(id).Int(int64(known.epoch)).Int(known.lastSeen).Count(known.count)
+		for _, batch := range known.recent[:known.count] {
+			body = body.Int(int64(batch.sequence)).Int(int64(batch.span)).Int(batch.Offset).Int(batch.AppendTime)
+		}
+	}
+	out.Emit(kindQueue, body)
+}
+
+func (s *State) applyQueue(in *codec.Decoder, _ int64) error {
+	queue, err := s.queue(in.Uint())
+	if err != nil {
+		return err
+	}
+	queue.Next = in.Int()
+	for range in.Count() {
+		id, epoch, lastSeen := in.Int(), int16(in.Int()), in.Int()
+		for range in.Count() {
+			batch := Appended{sequence: int32(in.Int()), span: int32(in.Int()), Offset: in.Int(), AppendTime: in.Int()}
+			queue.remember(id, epoch, batch, lastSeen)
+		}
+	}
+	return nil
+}
+
+// ExpireProducers forgets the producers that have sent nothing to a queue since a time, if any.
+func (s *State) ExpireProducers(out Emitter, before int64) {
+	for _, queue := range s.Queues {
+		for _, known := range queue.producers {
+			if known.lastSeen < before {
+				out.Emit(kindProducersExpired, out.Encoder().Int(before))
+				return
+			}
+		}
+	}
+}
+
+func (s *State) applyProducersExpired(in *codec.Decoder, _ int64) error {
+	before := in.Int()
+	for _, queue := range s.Queues {
+		count := len(queue.producers)
+		maps.DeleteFunc(queue.producers, func(_ int64, known *producer) bool { return known.lastSeen < before })
+		if len(queue.producers) < count {
+			queue.Topic.image = nil
+		}
+	}
+	return nil
+}

@@ -1,0 +1,250 @@
+// Package state is the broker's durable state, and the facts that change it.
+//
+// Apply is the only way in: live decisions, recovery and checkpoints all go through it, and a
+// checkpoint is just the facts that rebuild the state. Each file keeps a kind's encoding beside its
+// apply function. Nothing here does I/O, reads a clock or knows a position in the log.
+package state
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twinmq/twinmq/internal/broker/codec"
+	"github.com/twinmq/twinmq/store"
+)
+
+// The kinds of fact. Their numbers and layouts are on disk: add to them, never change them.
+const (
+	kindFound store.Kind = iota + 16
+	kindStart
+	KindTopic
+	KindTopicDeleted
+	kindAllocators
+	kindQueue
+	kindProducerIDs
+	kindProducersExpired
+	kindGroup
+	kindGroupDeleted
+	kindOffsets
+	kindOffsetsDeleted
+	kindPulls
+	kindClamp
+	kindLocks
+	kindValue
+)
+
+// formatLevel is the newest set of facts that this program knows. A later level is enabled by a
+// fact of its own before any of its kinds is used.
+const formatLevel = 1
+
+// Emitter takes facts: a decision, or the image of a part of the state.
+type Emitter interface {
+	Encoder() codec.Encoder
+	Emit(kind store.Kind, body codec.Encoder)
+}
+
+// State is all that the log's facts have built. Only Apply changes its durable parts.
+type State struct {
+	GroupID [16]byte
+	members []int32
+	// bootID and syncFlush describe the last start.
+	bootID    string
+	syncFlush bool
+
+	Topics     map[string]*Topic
+	TopicsByID map[[16]byte]*Topic
+	Queues     map[uint64]*Queue
+	allocators allocators
+	// spareProducerID is the next of the block that this process took; it is not durable.
+	spareProducerID, spareProducerIDs int64
+
+	Groups map[string]*Group
+	Values map[string]map[string]string
+}
+
+// New returns the state of an empty log.
+func New() *State {
+	s := &State{}
+	s.Reset()
+	return s
+}
+
+// Reset empties the state.
+func (s *State) Reset() {
+	*s = State{
+		Topics: map[string]*Topic{}, TopicsByID: map[[16]byte]*Topic{}, Queues: map[uint64]*Queue{},
+		allocators: newAllocators(), Groups: map[string]*Group{}, Values: map[string]map[string]string{},
+	}
+}
+
+var appliers = [256]func(s *State, in *codec.Decoder, time int64) error{
+	kindFound:            (*State).applyFound,
+	kindStart:            (*State).applyStart,
+	KindTopic:            (*State).applyTopic,
+	KindTopicDeleted:     (*State).applyTopicDeleted,
+	kindAllocators:       (*State).applyAllocators,
+	kindQueue:            (*State).applyQueue,
+	kindProducerIDs:      (*State).applyProducerIDs,
+	kindProducersExpired: (*State).applyProducersExpired,
+	kindGroup:            (*State).applyGroup,
+	kindGroupDeleted:     (*State).applyGroupDeleted,
+	kindOffsets:          (*State).applyOffsets,
+	kindOffsetsDeleted:   (*State).applyOffsetsDeleted,
+	kindPulls:            (*State).applyPulls,
+	kindClamp:            (*State).applyClamp,
+	kindLocks:            (*State).applyLocks,
+	kindValue:            (*State).applyValue,
+}
+
+// Apply changes the state by one fact.
+func (s *State) Apply(fact store.Fact, time int64) error {
+	switch fact.Kind {
+	case store.KindBatch:
+		return s.applyBatch(fact, time)
+	case store.KindTrim, store.KindDrop:
+		return nil
+	}
+	apply := appliers[fact.Kind]
+	if apply == nil {
+		return fmt.Errorf("it holds a fact of kind %d, which only a newer TwinMQ knows", fact.Kind)
+	}
+	in := &codec.Decoder{Rest: fact.Body}
+	err := apply(s, in, time)
+	if err == nil {
+		err = in.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("a fact of kind %d: %w", fact.Kind, err)
+	}
+	return nil
+}
+
+// image is the encoded facts that rebuild a part of the state. A part keeps its image until it next
+// changes, so a snapshot encodes only what has changed since the last and shares the rest.
+type image struct {
+	facts, scratch []byte
+}
+
+func (i *image) Encoder() codec.Encoder { return i.scratch[:0] }
+
+func (i *image) Emit(kind store.Kind, body codec.Encoder) {
+	i.facts, i.scratch = store.AppendFact(i.facts, kind, body), body
+}
+
+func imageOf(emit func(Emitter)) []byte {
+	var out image
+	emit(&out)
+	return out.facts
+}
+
+// Snapshot returns facts that rebuild the state. Later changes leave them as they are.
+func (s *State) Snapshot() [][]byte {
+	images := make([][]byte, 0, len(s.Topics)+len(s.Groups)+2)
+	images = append(images, imageOf(func(out Emitter) {
+		Found(out, s.GroupID, s.members...)
+		Start(out, s.bootID, s.syncFlush, false)
+	}))
+	for _, topic := range s.Topics {
+		if topic.image == nil {
+			topic.image = imageOf(topic.emit)
+		}
+		images = append(images, topic.image)
+	}
+	for _, group := range s.Groups {
+		if group.image == nil {
+			group.image = imageOf(group.emit)
+		}
+		images = append(images, group.image)
+	}
+	return append(images, imageOf(func(out Emitter) {
+		s.allocators.emit(out)
+		for namespace, values := range s.Values {
+			for key, value := range values {
+				PutValue(out, namespace, key, value)
+			}
+		}
+	}))
+}
+
+// Found is a log's first fact: its format level, and the broker group's id and members.
+func Found(out Emitter, groupID [16]byte, members ...int32) {
+	body := out.Encoder().Uint(formatLevel).ID(groupID).Count(len(members))
+	for _, member := range members {
+		body = body.Int(int64(member))
+	}
+	out.Emit(kindFound, body)
+}
+
+func (s *State) applyFound(in *codec.Decoder, _ int64) error {
+	if level := in.Uint(); level > formatLevel {
+		return fmt.Errorf("the data has format level %d, and this TwinMQ knows only %d", level, formatLevel)
+	}
+	s.GroupID, s.members = in.ID(), nil
+	for range in.Count() {
+		s.members = append(s.members, int32(in.Int()))
+	}
+	return nil
+}
+
+// MayHaveLostTail reports whether acknowledged writes may be gone, given an unclean stop.
+func (s *State) MayHaveLostTail(bootID string) bool {
+	return !s.syncFlush && (bootID == "" || bootID != s.bootID)
+}
+
+// Start records a process's start.
+func Start(out Emitter, bootID string, syncFlush, tailLost bool) {
+	out.Emit(kindStart, out.Encoder().Text(bootID).Bool(syncFlush).Bool(tailLost))
+}
+
+func (s *State) applyStart(in *codec.Decoder, _ int64) error {
+	s.bootID, s.syncFlush = in.Text(), in.Bool()
+	if tailLost := in.Bool(); tailLost {
+		s.clampGroups()
+	}
+	return nil
+}
+
+// PutValue sets a name server's configuration value.
+func PutValue(out Emitter, namespace, key, value string) {
+	out.Emit(kindValue, out.Encoder().Text(namespace).Text(key).Bool(true).Text(value))
+}
+
+// DeleteValue removes one.
+func DeleteValue(out Emitter, namespace, key string) {
+	out.Emit(kindValue, out.Encoder().Text(namespace).Text(key).Bool(false))
+}
+
+func (s *State) applyValue(in *codec.Decoder, _ int64) error {
+	namespace, key := in.Text(), in.Text()
+	if present := in.Bool(); present {
+		put(s.Values, namespace, key, in.Text())
+	} else if delete(s.Values[namespace], key); len(s.Values[namespace]) == 0 {
+		delete(s.Values, namespace)
+	}
+	return nil
+}
+
+func put[Outer, Inner comparable, Value any](table map[Outer]map[Inner]Value, outer Outer, inner Inner, value Value) {
+	if table[outer] == nil {
+		table[outer] = map[Inner]Value{}
+	}
+	table[outer][inner] = value
+}
+
+func encodeSettings(body codec.Encoder, settings map[string]string) codec.Encoder {
+	body = body.Count(len(settings))
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		body = body.Text(name).Text(settings[name])
+	}
+	return body
+}
+
+func decodeSettings(in *codec.Decoder) map[string]string {
+	settings := map[string]string{}
+	for range in.Count() {
+		name := in.Text()
+		settings[name] = in.Text()
+	}
+	return settings
+}
