@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 
 	"github.com/klauspost/compress/zlib"
@@ -14,8 +15,11 @@ import (
 const (
 	// maxServedSize leaves a pull's header room in the frame.
 	maxServedSize = rocketmq.MaxFrameSize - 1<<10
-	// oversizedProperty marks a message that is served without its body, and holds that body's size.
-	oversizedProperty = "TWINMQ_OVERSIZED"
+
+	// Every stored message leaves broker.PropertyRoom, which holds both of these properties.
+
+	// omittedProperty marks a message that is served without its body, and holds that body's size.
+	omittedProperty = "KAFKA_VALUE_OMITTED"
 	// clusterProperty is on every message that stock serves; a consumer needs it to build a reply.
 	clusterProperty = "CLUSTER"
 
@@ -101,17 +105,13 @@ func sysFlagOf(stored *broker.Message) (sysFlag int32) {
 	return sysFlag
 }
 
-// withCluster adds the cluster's name, if it is missing and there is room. Adding it on the way out
-// keeps it from the log and from Kafka readers.
+// withCluster adds the cluster's name, if it is missing. Adding it on the way out keeps it from the log.
 func (e *encoder) withCluster(properties rocketmq.Properties) rocketmq.Properties {
 	cluster := e.pull.session.server.identity.ClusterName
 	if _, found := properties.Get(clusterProperty); found {
 		return properties
 	}
 	e.properties.Bytes = rocketmq.AppendProperty(append(e.properties.Bytes[:0], properties...), clusterProperty, cluster)
-	if len(e.properties.Bytes) > rocketmq.MaxPropertiesSize {
-		return properties
-	}
 	return e.properties.Bytes
 }
 
@@ -128,7 +128,7 @@ func fitBody(message *rocketmq.Message, clientVersion int32) {
 		setBody(message, deflate(message.Body), rocketmq.SysFlagCompressed)
 	}
 	if message.Size() > maxServedSize {
-		message.Body, message.Properties = nil, markOversized(message.Properties, size)
+		message.Body, message.Properties = nil, rocketmq.AppendProperty(slices.Clip(message.Properties), omittedProperty, strconv.Itoa(size))
 	}
 	if len(message.Body) == 0 {
 		setBody(message, emptyZlib, rocketmq.SysFlagCompressed)
@@ -146,15 +146,4 @@ func deflate(body []byte) []byte {
 	_, _ = writer.Write(body) // a bytes.Buffer takes all
 	_ = writer.Close()
 	return compressed.Bytes()
-}
-
-// markOversized returns the mark, and as many of the properties as fit beside it.
-func markOversized(properties rocketmq.Properties, bodySize int) rocketmq.Properties {
-	marked := rocketmq.AppendProperty(nil, oversizedProperty, strconv.Itoa(bodySize))
-	for name, value := range properties.All() {
-		if string(name) != oversizedProperty && len(marked)+len(name)+len(value)+2 <= rocketmq.MaxPropertiesSize {
-			marked = rocketmq.AppendProperty(marked, name, value)
-		}
-	}
-	return marked
 }
