@@ -62,12 +62,17 @@ func RocketMQ(t testing.TB) Target {
 }
 
 // Scenarios are too short to repay the optimising compiler, which would compete with the clients.
-var scenarioOptions = StockOptions{Heap: "1g", JVMFlags: []string{"-XX:TieredStopAtLevel=1"}}
+// RocketMQ would also refuse any send that waited 200 ms, which on a busy machine is bad luck.
+var (
+	quickJVM        = []string{"-XX:TieredStopAtLevel=1"}
+	kafkaOptions    = StockOptions{JVMFlags: quickJVM}
+	rocketMQOptions = StockOptions{JVMFlags: quickJVM, Heap: "1g", Settings: map[string]string{"brokerFastFailureEnable": "false"}}
+)
 
 var (
 	shared         scope
-	sharedKafka    = sync.OnceValues(func() (*Stock, error) { return startKafka(&shared, scenarioOptions) })
-	sharedRocketMQ = sync.OnceValues(func() (*Stock, error) { return startRocketMQ(&shared, scenarioOptions) })
+	sharedKafka    = sync.OnceValues(func() (*Stock, error) { return startKafka(&shared, kafkaOptions) })
+	sharedRocketMQ = sync.OnceValues(func() (*Stock, error) { return startRocketMQ(&shared, rocketMQOptions) })
 )
 
 func targetFor(t testing.TB, start func() (*Stock, error)) Target {

@@ -22,6 +22,8 @@ type StockOptions struct {
 	JVMFlags []string
 	// Settings are added to server.properties or broker.conf, and win over the harness's own.
 	Settings map[string]string
+	// ExtraNamesrvAddr is a name server that RocketMQ's broker registers with besides its own.
+	ExtraNamesrvAddr string
 }
 
 // Stock is a running Apache Kafka, or an Apache RocketMQ broker with its name server.
@@ -183,7 +185,7 @@ func startRocketMQ(owner *scope, options StockOptions) (*Stock, error) {
 		"bindAddress":           "127.0.0.1",
 		"listenPort":            strconv.Itoa(in.ports.port(brokerPort)),
 		"haListenPort":          strconv.Itoa(in.ports.port(brokerPort + 1)),
-		"namesrvAddr":           stock.NamesrvAddr,
+		"namesrvAddr":           strings.TrimSuffix(stock.NamesrvAddr+";"+options.ExtraNamesrvAddr, ";"),
 		"enablePropertyFilter":  "true",
 		"diskMaxUsedSpaceRatio": "95",
 	}, options.Settings); err != nil {

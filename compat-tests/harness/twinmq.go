@@ -66,7 +66,7 @@ func StartPinnedTwinMQ(t testing.TB, cpus string, flags ...string) *TwinMQ {
 func (b *TwinMQ) Start() {
 	b.t.Helper()
 	b.Launch()
-	if err := b.process.awaitReady(b.ready); err != nil {
+	if err := b.process.awaitReady(func() error { return ready(b.HTTPAddr) }); err != nil {
 		b.t.Fatalf("twinmq serve: %v", err)
 	}
 	b.StartTime = time.Since(b.process.startedAt)
@@ -91,8 +91,8 @@ func (b *TwinMQ) Launch() {
 
 var probe = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
-func (b *TwinMQ) ready() error {
-	response, err := probe.Get("http://" + b.HTTPAddr + "/readyz")
+func ready(httpAddr string) error {
+	response, err := probe.Get("http://" + httpAddr + "/readyz")
 	if err != nil {
 		return err
 	}
@@ -146,6 +146,23 @@ func (b *TwinMQ) Log() string {
 		b.t.Fatal(err)
 	}
 	return string(log)
+}
+
+// StartNamesrv runs `twinmq namesrv` until the test ends, and returns its address.
+func StartNamesrv(t testing.TB) (addr string) {
+	t.Helper()
+	addr, httpAddr := FreeAddr(t), FreeAddr(t)
+	p, err := launch(filepath.Join(t.TempDir(), "namesrv.log"), "", nil,
+		Binary(t), "namesrv", "--namesrv-listen", addr, "--http-listen", httpAddr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	logOnFailure(t, p.logPath)
+	t.Cleanup(p.kill)
+	if err := p.awaitReady(func() error { return ready(httpAddr) }); err != nil {
+		t.Fatalf("twinmq namesrv: %v", err)
+	}
+	return addr
 }
 
 // Run runs the binary to its end and returns all that it printed and its exit status.

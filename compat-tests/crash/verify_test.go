@@ -1,0 +1,7 @@
+//go:build verify
+
+package crash
+
+import "testing"
+
+func TestFiftyKills(t *testing.T) { runInBothFlushModes(t, 50) }
