@@ -1,0 +1,110 @@
+package twinmq
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"time"
+)
+
+const minSegmentSize = 64 << 10
+
+// Config describes a broker. The zero value is `twinmq serve` with no arguments. Each field is the
+// flag of the same name, which is also how errors refer to it.
+//
+// A listen address is "PORT", "HOST:PORT" or "off". Port 0 picks a free port.
+type Config struct {
+	// DataDir is created if it is missing, and locked while the broker runs. The default is "./data".
+	DataDir string
+
+	// KafkaListen has one address for each Kafka listener. The default is one on 9092.
+	KafkaListen []string
+	// NamesrvListen is the address of the embedded RocketMQ name server. The default is 9876.
+	NamesrvListen string
+	// BrokerListen is where RocketMQ clients send and pull. The default is 10911.
+	BrokerListen string
+	// HTTPListen serves /healthz and /readyz. The default is 9880.
+	HTTPListen string
+	// Host is where bare ports listen. The default is 127.0.0.1.
+	Host string
+
+	// AdvertiseHost is the host that clients are told to connect to. The default is each listener's
+	// own or, for a wildcard, the one that the client reached.
+	AdvertiseHost string
+	// KafkaAdvertise, if set, has the "HOST:PORT" that clients are told for each of KafkaListen.
+	KafkaAdvertise []string
+	// BrokerAdvertise, if set, is the "HOST:PORT" that RocketMQ routes give for this broker.
+	BrokerAdvertise string
+
+	// SyncFlush acknowledges a write only once it would survive power loss (--flush sync).
+	SyncFlush bool
+	// SegmentSize is the size of a CommitLog file in bytes, at least 64 KiB. The default is 1 GiB.
+	SegmentSize int64
+	// Retention is how long messages are kept. The default is 168 hours; negative is for ever.
+	Retention time.Duration
+
+	// DisableAutoCreateTopics is --auto-create-topics=false.
+	DisableAutoCreateTopics bool
+	// DefaultPartitions is the size of a topic that is created without one. The default is 1 on the
+	// Kafka wire and the client's number on the RocketMQ wire.
+	DefaultPartitions int
+	// StrictReplication refuses, instead of warning of, a replication factor that cannot be met.
+	StrictReplication bool
+
+	// ClusterName and BrokerName identify the broker to RocketMQ. The defaults are "DefaultCluster"
+	// and "broker-a".
+	ClusterName, BrokerName string
+	// NamesrvAddrs has the "HOST:PORT" of further name servers to register with.
+	NamesrvAddrs []string
+	// NodeID is the broker's id on the Kafka wire. The default is 1.
+	NodeID int32
+
+	// Pprof serves Go's profiler under /debug/pprof/ on the HTTP listener.
+	Pprof bool
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+}
+
+// withDefaults fills in all but the store's settings, whose defaults are the broker's own.
+func (c Config) withDefaults() Config {
+	c.DataDir = cmp.Or(c.DataDir, "./data")
+	if len(c.KafkaListen) == 0 {
+		c.KafkaListen = []string{""}
+	}
+	c.ClusterName = cmp.Or(c.ClusterName, "DefaultCluster")
+	c.BrokerName = cmp.Or(c.BrokerName, "broker-a")
+	c.NodeID = cmp.Or(c.NodeID, 1)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c
+}
+
+// Clients split routes and message handles at spaces, commas, colons and braces.
+var rocketMQName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,127}$`)
+
+// check finds what is wrong with a Config that has its defaults, apart from its listeners.
+func (c Config) check() error {
+	switch {
+	case c.SegmentSize != 0 && c.SegmentSize < minSegmentSize:
+		return fmt.Errorf("segment-size must be at least 64KiB, not %d bytes", c.SegmentSize)
+	case c.DefaultPartitions < 0:
+		return fmt.Errorf("default-partitions must be positive, not %d", c.DefaultPartitions)
+	case c.NodeID < 0:
+		return fmt.Errorf("node-id must be positive, not %d", c.NodeID)
+	case !rocketMQName.MatchString(c.ClusterName):
+		return fmt.Errorf("cluster-name %q: use up to 127 letters, digits, '.', '_' and '-'", c.ClusterName)
+	case !rocketMQName.MatchString(c.BrokerName):
+		return fmt.Errorf("broker-name %q: use up to 127 letters, digits, '.', '_' and '-'", c.BrokerName)
+	case c.Pprof && isOff(c.HTTPListen):
+		return errors.New("pprof is set, but http-listen is off")
+	case len(c.NamesrvAddrs) > 0 && isOff(c.BrokerListen):
+		return errors.New("namesrv-addr is set, but broker-listen is off, so there is nothing to register")
+	}
+	for _, address := range c.NamesrvAddrs {
+		if _, _, err := parseReachable(address); err != nil {
+			return fmt.Errorf("namesrv-addr %q: %w", address, err)
+		}
+	}
+	return nil
+}

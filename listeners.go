@@ -1,0 +1,171 @@
+package twinmq
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+)
+
+const (
+	defaultHost        = "127.0.0.1"
+	defaultKafkaPort   = "9092"
+	defaultNamesrvPort = "9876"
+	defaultBrokerPort  = "10911"
+	defaultHTTPPort    = "9880"
+)
+
+// listener is one port. A nil *listener is one that is off.
+type listener struct {
+	setting string
+	host    string
+	port    int
+	// advertisedHost is empty where each client is told the address that it reached.
+	advertisedHost string
+	// advertisedPort is 0 until bind, unless it was configured.
+	advertisedPort int
+	socket         net.Listener
+}
+
+// listeners are all the ports of a node.
+type listeners struct {
+	kafka                 []*listener
+	namesrv, broker, http *listener
+}
+
+// planListeners reads the configured addresses, and binds nothing.
+func planListeners(config Config) (*listeners, error) {
+	host, err := parseHost(cmp.Or(config.Host, defaultHost))
+	if err != nil {
+		return nil, fmt.Errorf("host %q: %w", config.Host, err)
+	}
+	planner := planner{host: host}
+	if config.AdvertiseHost != "" {
+		if planner.advertisedHost, err = parseHost(config.AdvertiseHost); err == nil && isWildcard(planner.advertisedHost) {
+			err = errWildcard
+		}
+		if err != nil {
+			return nil, fmt.Errorf("advertise-host %q: %w", config.AdvertiseHost, err)
+		}
+	}
+
+	advertised := config.KafkaAdvertise
+	if len(advertised) == 0 {
+		advertised = make([]string, len(config.KafkaListen))
+	}
+	if len(advertised) != len(config.KafkaListen) {
+		return nil, fmt.Errorf("kafka-listen and kafka-advertise go in pairs, but there are %d and %d of them",
+			len(config.KafkaListen), len(advertised))
+	}
+	if len(config.KafkaListen) > 1 && slices.ContainsFunc(config.KafkaListen, isOff) {
+		return nil, errors.New("kafka-listen is both off and an address")
+	}
+	plan := &listeners{}
+	for index, address := range config.KafkaListen {
+		if planned := planner.plan("kafka", cmp.Or(address, defaultKafkaPort), advertised[index]); planned != nil {
+			plan.kafka = append(plan.kafka, planned)
+		}
+	}
+	plan.namesrv = planner.plan("namesrv", cmp.Or(config.NamesrvListen, defaultNamesrvPort), "")
+	plan.broker = planner.plan("broker", cmp.Or(config.BrokerListen, defaultBrokerPort), config.BrokerAdvertise)
+	plan.http = planner.plan("http", cmp.Or(config.HTTPListen, defaultHTTPPort), "")
+	if planner.err == nil && len(plan.all()) == 0 {
+		return nil, errors.New("every listener is off, so there is nothing to serve")
+	}
+	return plan, planner.err
+}
+
+// planner keeps the first error of several listeners.
+type planner struct {
+	host, advertisedHost string
+	err                  error
+}
+
+func (p *planner) plan(name, listen, advertise string) *listener {
+	if isOff(listen) {
+		if advertise != "" {
+			p.err = cmp.Or(p.err, fmt.Errorf("%s-advertise is set, but %s-listen is off", name, name))
+		}
+		return nil
+	}
+	planned := &listener{setting: name + "-listen", advertisedHost: p.advertisedHost}
+	var err error
+	if planned.host, planned.port, err = parseListen(listen, p.host); err != nil {
+		p.err = cmp.Or(p.err, fmt.Errorf("%s %q: %w", planned.setting, listen, err))
+	}
+	if advertise != "" {
+		if planned.advertisedHost, planned.advertisedPort, err = parseReachable(advertise); err != nil {
+			p.err = cmp.Or(p.err, fmt.Errorf("%s-advertise %q: %w", name, advertise, err))
+		}
+	}
+	if planned.advertisedHost == "" && !isWildcard(planned.host) {
+		planned.advertisedHost = planned.host
+	}
+	return planned
+}
+
+func (l *listeners) all() []*listener {
+	all := append(slices.Clone(l.kafka), l.namesrv, l.broker, l.http)
+	return slices.DeleteFunc(all, func(each *listener) bool { return each == nil })
+}
+
+// bind opens every port or none. Fixed ports go first, so that port 0 cannot take one of them.
+func (l *listeners) bind() error {
+	all := l.all()
+	slices.SortStableFunc(all, func(a, b *listener) int { return min(b.port, 1) - min(a.port, 1) })
+	for index, each := range all {
+		if err := each.bind(all[:index]); err != nil {
+			l.close()
+			return err
+		}
+	}
+	return nil
+}
+
+// close is harmless to a socket that its server has closed already.
+func (l *listeners) close() {
+	for _, each := range l.all() {
+		if each.socket != nil {
+			_ = each.socket.Close()
+		}
+	}
+}
+
+func (l *listener) bind(earlier []*listener) (err error) {
+	network := "tcp"
+	if ip, err := netip.ParseAddr(l.host); err == nil && ip.Is4() {
+		network = "tcp4" // or 0.0.0.0 would take IPv6 connections too
+	}
+	address := net.JoinHostPort(l.host, strconv.Itoa(l.port))
+	if l.socket, err = net.Listen(network, address); err == nil {
+		l.advertisedPort = cmp.Or(l.advertisedPort, l.socket.Addr().(*net.TCPAddr).Port)
+		return nil
+	}
+
+	if errors.Is(err, syscall.EADDRINUSE) {
+		for _, other := range earlier {
+			if other.port == l.port {
+				return fmt.Errorf("%s %s: address already in use by %s", l.setting, address, other.setting)
+			}
+		}
+		return fmt.Errorf("%s %s: %w; stop what listens there, or choose another port with --%s",
+			l.setting, address, syscall.EADDRINUSE, l.setting)
+	}
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		err = call.Err
+	}
+	return fmt.Errorf("%s %s: %w", l.setting, address, err)
+}
+
+// addr is the bound address, or "" for a listener that is off.
+func (l *listener) addr() string {
+	if l == nil {
+		return ""
+	}
+	return l.socket.Addr().String()
+}

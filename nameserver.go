@@ -1,0 +1,42 @@
+package twinmq
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+
+	"github.com/twinmq/twinmq/internal/rocketmqconfig"
+)
+
+// NameServerConfig describes a RocketMQ name server with no broker. The zero value is
+// `twinmq namesrv` with no arguments. Fields that Config has too take the same forms.
+type NameServerConfig struct {
+	// DataDir keeps the KV config; routes are not stored. The default is "./namesrv-data".
+	DataDir string
+	// NamesrvListen defaults to 9876.
+	NamesrvListen string
+	// HTTPListen defaults to off, which leaves its port to a broker on the same machine.
+	HTTPListen string
+	Host       string
+	Logger     *slog.Logger
+}
+
+// StartNameServer returns a name server that is ready for brokers and clients.
+func StartNameServer(config NameServerConfig) (*Server, error) {
+	if isOff(config.NamesrvListen) {
+		return nil, errors.New("namesrv-listen is off, so there is nothing to serve")
+	}
+	dataDir, logger := cmp.Or(config.DataDir, "./namesrv-data"), cmp.Or(config.Logger, slog.Default())
+	server, err := listen(Config{
+		NamesrvListen: config.NamesrvListen, HTTPListen: cmp.Or(config.HTTPListen, "off"), Host: config.Host,
+		KafkaListen: []string{"off"}, BrokerListen: "off", Logger: logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := server.serve(rocketmqconfig.NameServer{DataDir: dataDir, Logger: logger}); err != nil {
+		return nil, errors.Join(err, server.Close())
+	}
+	server.announce("data-dir", dataDir)
+	return server, nil
+}
