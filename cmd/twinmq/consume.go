@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/twinmq/twinmq/internal/client"
+)
+
+// consumeFlags are the flags of `twinmq consume`.
+type consumeFlags struct {
+	targetFlags
+	subscription client.Subscription
+	from         string
+}
+
+func newConsumeCommand() *cobra.Command {
+	consume := &consumeFlags{subscription: client.Subscription{Partition: client.AnyPartition}}
+	command := &cobra.Command{
+		Use:   "consume TOPIC",
+		Short: "Print a topic's messages",
+		Long: `Print the messages of TOPIC from its start, one to a line, and wait for more until
+interrupted. With --group, resume where the group stopped and commit what is printed.`,
+		Example: `  twinmq consume orders
+  twinmq consume orders --exit-at-end --output json
+  twinmq consume orders --group shipping --count 10
+  twinmq consume orders --wire rocketmq --from end`,
+		Args: func(command *cobra.Command, arguments []string) error {
+			if len(arguments) > 1 {
+				return fmt.Errorf("unexpected argument %q: consume reads one topic", arguments[1])
+			}
+			return needsTopic(command, arguments)
+		},
+		RunE: consume.run,
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	subscription := &consume.subscription
+	define(flags, &subscription.Group, parseText, "group,g", "NAME", "", "read as a member of this consumer group")
+	define(flags, &subscription.Partition, atLeast[int32](0), "partition,p", "N", "", "read only this partition or queue")
+	define(flags, &consume.from, oneOf("start", "end"), "from", "PLACE", "start", "start or end; a group's committed offset comes first")
+	define(flags, &subscription.Count, atLeast(1), "count,n", "N", "", "exit after this many messages")
+	defineSwitch(flags, &subscription.ExitAtEnd, "exit-at-end,e", false, "exit after the messages that are there now")
+	consume.targetFlags.define(flags, "text for the values alone, or json for an object to a line")
+	return command
+}
+
+func (c *consumeFlags) run(command *cobra.Command, arguments []string) error {
+	if c.subscription.Group != "" && c.subscription.Partition != client.AnyPartition {
+		return errors.New("give either --group or --partition: a group assigns partitions itself")
+	}
+	target := c.resolve(arguments[0])
+	c.subscription.FromEnd = c.from == "end"
+	c.subscription.TopicMissing = func() {
+		command.PrintErrf("topic %q does not exist yet; waiting for it\n", target.Topic)
+	}
+	printer := newPrinter(command.OutOrStdout(), target.Topic, c.output == "json")
+	err := client.Consume(command.Context(), target, c.subscription, printer.print)
+	// An interrupt and a reader that has had enough are the usual ways to end.
+	if errors.Is(err, context.Canceled) || errors.Is(err, errReaderGone) {
+		return nil
+	}
+	return c.explain(err, "send to it first with 'twinmq produce'")
+}

@@ -1,0 +1,81 @@
+// Command twinmq runs a TwinMQ broker or name server, and sends and reads messages.
+//
+// Standard output carries only results; logs and notices go to standard error. A failure is one
+// line there and exit status 1.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean stop; a second one ends the process at once.
+	context.AfterFunc(ctx, stop)
+	// A closed pipe becomes a write error, so that `twinmq consume | head` still leaves its group.
+	signal.Ignore(syscall.SIGPIPE)
+	os.Exit(execute(ctx, newRootCommand(os.Environ())))
+}
+
+// execute runs the command and returns the exit status.
+func execute(ctx context.Context, root *cobra.Command) int {
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	root.PrintErrln("twinmq:", strings.Join(strings.Fields(err.Error()), " "))
+	return 1
+}
+
+func newRootCommand(environment []string) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "twinmq",
+		Short: "A message broker for both Kafka and RocketMQ clients",
+		Example: `  twinmq serve
+  twinmq produce orders 'first order'
+  twinmq consume orders --wire rocketmq --exit-at-end`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see '%s --help')", err, command.CommandPath())
+	})
+	root.AddCommand(
+		newServeCommand(environment),
+		newNamesrvCommand(environment),
+		newProduceCommand(),
+		newConsumeCommand(),
+		newBenchCommand(),
+	)
+	return root
+}
+
+func version() string {
+	if build, found := debug.ReadBuildInfo(); found && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
+}
+
+// noArguments also explains the usual cause of one: a switch that is followed by its value.
+func noArguments(command *cobra.Command, arguments []string) error {
+	if len(arguments) == 0 {
+		return nil
+	}
+	if _, err := parseSwitch(arguments[0]); err == nil {
+		return fmt.Errorf("unexpected argument %q: join a switch and its value with =, as in --name=false", arguments[0])
+	}
+	return fmt.Errorf("unexpected argument %q (see '%s --help')", arguments[0], command.CommandPath())
+}
+
+func isBrokenPipe(err error) bool { return errors.Is(err, syscall.EPIPE) }

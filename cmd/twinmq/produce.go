@@ -1,0 +1,198 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/twinmq/twinmq/internal/client"
+)
+
+// maxInputMessage is the larger of the two wires' limits.
+const maxInputMessage = 4 << 20
+
+// produceFlags are the flags of `twinmq produce`.
+type produceFlags struct {
+	targetFlags
+	key, keySeparator, tag string
+	headers                []string
+	partition              int32
+	whole                  bool
+}
+
+func newProduceCommand() *cobra.Command {
+	produce := &produceFlags{partition: client.AnyPartition}
+	command := &cobra.Command{
+		Use:   "produce TOPIC [MESSAGE...]",
+		Short: "Send messages to a topic",
+		Long: `Send each MESSAGE to TOPIC or, with none, each line of standard input that is not
+empty. The exit status is 0 only if the broker acknowledged every message.`,
+		Example: `  twinmq produce orders 'first order' 'second order'
+  twinmq produce orders --key o-1 --tag Paid --header region=eu '{"amount": 12}'
+  printf 'o-1:new\no-2:new\n' | twinmq produce orders --key-separator :
+  twinmq produce invoices --wire rocketmq --whole < invoice.pdf`,
+		Args: needsTopic,
+		RunE: produce.run,
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	define(flags, &produce.key, parseText, "key,k", "KEY", "", "the messages' key; equal keys share a partition")
+	define(flags, &produce.keySeparator, parseText, "key-separator", "TEXT", "", "take each message's key from before this text")
+	define(flags, &produce.tag, parseText, "tag,t", "TAG", "", "the messages' RocketMQ tag")
+	flags.StringArrayVarP(&produce.headers, "header", "H", nil, "a header or property, as `NAME=VALUE`; can repeat")
+	define(flags, &produce.partition, atLeast[int32](0), "partition,p", "N", "", "send to this partition or queue")
+	defineSwitch(flags, &produce.whole, "whole", false, "send all of standard input as one message, byte for byte")
+	produce.targetFlags.define(flags, "text, or json to print each message's partition and offset")
+	return command
+}
+
+func (p *produceFlags) run(command *cobra.Command, arguments []string) error {
+	template, err := p.template(arguments[1:])
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(command.Context())
+	defer cancel()
+
+	// A read of standard input cannot be interrupted, so only a closed channel is waited for.
+	messages := make(chan client.Message)
+	inputFailed := make(chan error, 1)
+	go func() {
+		defer close(messages)
+		inputFailed <- p.readInput(command.InOrStdin(), arguments[1:], func(text []byte) error {
+			message, err := p.split(template, text)
+			if err != nil {
+				return err
+			}
+			select {
+			case messages <- message:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	}()
+
+	target := p.resolve(arguments[0])
+	receipts := json.NewEncoder(command.OutOrStdout())
+	var sent int
+	var outputErr error
+	err = client.Produce(ctx, target, p.partition, messages, func(position client.Position) {
+		sent++
+		if p.output == "json" && outputErr == nil {
+			outputErr = receipts.Encode(jsonPosition{target.Topic, position.Broker, position.Partition, position.Offset})
+		}
+	})
+	if err == nil {
+		err = <-inputFailed
+	} else {
+		err = p.explain(err, "create it, or run the broker with --auto-create-topics")
+	}
+	switch {
+	case errors.Is(err, context.Canceled):
+		return fmt.Errorf("interrupted (%s acknowledged)", countMessages(sent))
+	case err != nil && sent > 0:
+		return fmt.Errorf("%w (%s acknowledged)", err, countMessages(sent))
+	case err != nil:
+		return err
+	case outputErr != nil && !isBrokenPipe(outputErr):
+		return fmt.Errorf("sent %s, but could not print the receipts: %w", countMessages(sent), outputErr)
+	case p.output == "text":
+		command.PrintErrf("sent %s to %s\n", countMessages(sent), target.Topic)
+	}
+	return nil
+}
+
+// template checks the flags, and returns what all messages share.
+func (p *produceFlags) template(texts []string) (client.Message, error) {
+	message := client.Message{Tag: p.tag}
+	switch {
+	case p.key != "" && p.keySeparator != "":
+		return message, errors.New("give either --key or --key-separator")
+	case p.whole && len(texts) > 0:
+		return message, errors.New("--whole reads standard input, so it takes no MESSAGE")
+	case p.key != "":
+		message.Key = []byte(p.key)
+	}
+	for _, header := range p.headers {
+		name, text, found := strings.Cut(header, "=")
+		if !found || name == "" {
+			return message, fmt.Errorf("--header %q: want NAME=VALUE", header)
+		}
+		message.Headers = append(message.Headers, client.Header{Name: name, Value: []byte(text)})
+	}
+	return message, nil
+}
+
+func (p *produceFlags) split(message client.Message, text []byte) (client.Message, error) {
+	message.Value = text
+	if p.keySeparator != "" {
+		var found bool
+		if message.Key, message.Value, found = bytes.Cut(text, []byte(p.keySeparator)); !found {
+			return message, fmt.Errorf("no %q separates key and value", p.keySeparator)
+		}
+	}
+	return message, nil
+}
+
+// readInput passes each message's text to send, which may keep it.
+func (p *produceFlags) readInput(input io.Reader, arguments []string, send func([]byte) error) error {
+	switch {
+	case len(arguments) > 0:
+		for index, argument := range arguments {
+			if err := send([]byte(argument)); err != nil {
+				return fmt.Errorf("message %d: %w", index+1, err)
+			}
+		}
+		return nil
+	case p.whole:
+		text, err := io.ReadAll(io.LimitReader(input, maxInputMessage+1))
+		if err != nil {
+			return err
+		}
+		if len(text) > maxInputMessage {
+			return errors.New("standard input is over 4 MiB, the most that a message can hold")
+		}
+		return send(text)
+	}
+	return readLines(input, send)
+}
+
+func readLines(input io.Reader, send func([]byte) error) error {
+	lines := bufio.NewScanner(input)
+	lines.Buffer(nil, maxInputMessage+len("\r\n"))
+	number := 1
+	for ; lines.Scan(); number++ {
+		line := lines.Bytes()
+		if number == 1 {
+			if bytes.HasPrefix(line, []byte{0xff, 0xfe}) || bytes.HasPrefix(line, []byte{0xfe, 0xff}) {
+				return errors.New("standard input is UTF-16: save it as UTF-8, or send it unchanged with --whole")
+			}
+			line = bytes.TrimPrefix(line, []byte("\ufeff"))
+		}
+		if len(line) == 0 {
+			continue
+		}
+		if err := send(bytes.Clone(line)); err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d is over 4 MiB, the most that a message can hold", number)
+	}
+	return lines.Err()
+}
+
+func countMessages(count int) string {
+	if count == 1 {
+		return "1 message"
+	}
+	return fmt.Sprintf("%d messages", count)
+}

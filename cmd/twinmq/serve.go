@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/twinmq/twinmq"
+)
+
+// serveFlags are the flags of `twinmq serve`.
+type serveFlags struct {
+	settings
+	config           twinmq.Config
+	flush            string
+	autoCreateTopics bool
+}
+
+func newServeCommand(environment []string) *cobra.Command {
+	serve := &serveFlags{settings: settings{environment: environment}}
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a broker for Kafka and RocketMQ clients",
+		Long: `Run a broker, with its own RocketMQ name server, until SIGINT or SIGTERM.
+
+A listen ADDRESS is PORT, HOST:PORT or off. Port 0 picks a free port.
+
+` + settingsHelp,
+		Example: `  # On this machine only, with its data in ./data
+  twinmq serve
+
+  # For other machines, acknowledging only what would survive power loss
+  twinmq serve --host 0.0.0.0 --advertise-host mq.example.com --flush sync
+
+  # From a file, with one setting changed
+  TWINMQ_RETENTION=30d twinmq serve --config twinmq.yaml`,
+		Args: noArguments,
+		RunE: func(command *cobra.Command, _ []string) error {
+			config, err := serve.load(command)
+			if err != nil {
+				return err
+			}
+			server, err := twinmq.Start(config)
+			if err != nil {
+				return err
+			}
+			serve.warn(config.Logger)
+			return runUntilStopped(command.Context(), server, config.Logger)
+		},
+	}
+	serve.define(command.Flags())
+	return command
+}
+
+func (s *serveFlags) define(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	config := &s.config
+	define(flags, &config.DataDir, parseText, "data-dir", "DIR", "./data", "where messages are kept")
+
+	flags.Var(&list{&config.KafkaListen, "ADDRESS"}, "kafka-listen", "for Kafka clients; can repeat (default 9092)")
+	define(flags, &config.NamesrvListen, parseText, "namesrv-listen", "ADDRESS", "9876", "the name server, where RocketMQ clients begin")
+	define(flags, &config.BrokerListen, parseText, "broker-listen", "ADDRESS", "10911", "where RocketMQ clients send and pull")
+	define(flags, &config.HTTPListen, parseText, "http-listen", "ADDRESS", "9880", "for /healthz and /readyz")
+	define(flags, &config.Host, parseText, "host", "HOST", "127.0.0.1", "where bare ports listen")
+	define(flags, &config.AdvertiseHost, parseText, "advertise-host", "HOST", "", "the host that clients are told (default: the listener's)")
+	flags.Var(&list{&config.KafkaAdvertise, "HOST:PORT"}, "kafka-advertise", "what Kafka clients are told; one for each --kafka-listen")
+	define(flags, &config.BrokerAdvertise, parseText, "broker-advertise", "HOST:PORT", "", "what RocketMQ clients are told")
+
+	define(flags, &s.flush, oneOf("async", "sync"), "flush", "MODE", "async", "async survives a killed process, sync also power loss")
+	define(flags, &config.SegmentSize, parseSize, "segment-size", "SIZE", "1GiB", "size of a log file, at least 64KiB")
+	define(flags, &config.Retention, parseRetention, "retention", "DURATION", "168h", "how long messages are kept: 12h, 30d, forever")
+
+	defineSwitch(flags, &s.autoCreateTopics, "auto-create-topics", true, "create a topic on its first use")
+	define(flags, &config.DefaultPartitions, atLeast(1), "default-partitions", "N", "",
+		"size of a new topic (default 1 for Kafka, the client's for RocketMQ)")
+	defineSwitch(flags, &config.StrictReplication, "strict-replication", false, "refuse a replication factor that cannot be met")
+
+	define(flags, &config.ClusterName, parseText, "cluster-name", "NAME", "DefaultCluster", "the RocketMQ cluster")
+	define(flags, &config.BrokerName, parseText, "broker-name", "NAME", "broker-a", "this broker's name, unique among its name servers")
+	flags.Var(&list{&config.NamesrvAddrs, "HOST:PORT"}, "namesrv-addr", "also register with this name server; can repeat")
+	define(flags, &config.NodeID, atLeast[int32](1), "node-id", "N", "1", "this broker's id on the Kafka wire")
+
+	defineSwitch(flags, &config.Pprof, "pprof", false, "serve Go's profiler at /debug/pprof/ on --http-listen")
+	s.settings.define(flags)
+}
+
+func (s *serveFlags) load(command *cobra.Command) (twinmq.Config, error) {
+	logger, err := s.settings.load(command)
+	config := s.config
+	config.SyncFlush = s.flush == "sync"
+	config.DisableAutoCreateTopics = !s.autoCreateTopics
+	config.Logger = logger
+	return config, err
+}
+
+// stoppable is the part of twinmq.Server that ends it.
+type stoppable interface {
+	Failed() <-chan struct{}
+	Close() error
+}
+
+// runUntilStopped closes the server when ctx ends or its store fails, which Close then reports.
+func runUntilStopped(ctx context.Context, server stoppable, logger *slog.Logger) error {
+	select {
+	case <-ctx.Done():
+		logger.Info("stopping", "cause", context.Cause(ctx).Error())
+	case <-server.Failed():
+	}
+	if err := server.Close(); err != nil {
+		return err
+	}
+	logger.Info("stopped")
+	return nil
+}

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/twinmq/twinmq"
+)
+
+// loadServe returns the Config that `twinmq serve` would start with.
+func loadServe(t *testing.T, yaml string, environment []string, arguments ...string) (twinmq.Config, error) {
+	t.Helper()
+	if yaml != "" {
+		arguments = append(arguments, "--config", writeFile(t, yaml))
+	}
+	serve := &serveFlags{settings: settings{environment: environment}}
+	command := &cobra.Command{}
+	command.SetErr(io.Discard)
+	serve.define(command.Flags())
+	if err := command.ParseFlags(arguments); err != nil {
+		return twinmq.Config{}, err
+	}
+	config, err := serve.load(command)
+	config.Logger = nil
+	return config, err
+}
+
+func writeFile(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "twinmq.yaml")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func expectConfig(t *testing.T, want, got twinmq.Config, err error) {
+	t.Helper()
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("got  %+v, %v\nwant %+v", got, err, want)
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	got, err := loadServe(t, "", nil)
+	expectConfig(t, twinmq.Config{
+		DataDir: "./data", NamesrvListen: "9876", BrokerListen: "10911", HTTPListen: "9880", Host: "127.0.0.1",
+		SegmentSize: 1 << 30, Retention: 168 * time.Hour, ClusterName: "DefaultCluster", BrokerName: "broker-a", NodeID: 1,
+	}, got, err)
+}
+
+func TestEverySettingFromEverySource(t *testing.T) {
+	values := [][2]string{
+		{"data-dir", "/var/lib/twin mq"}, {"kafka-listen", "1,b:2"}, {"namesrv-listen", "off"}, {"broker-listen", "3"},
+		{"http-listen", "4"}, {"host", "c"}, {"advertise-host", "d"}, {"kafka-advertise", "e:5,f:6"},
+		{"broker-advertise", "g:7"}, {"flush", "SYNC"}, {"segment-size", "64KiB"}, {"retention", "2d"},
+		{"auto-create-topics", "false"}, {"default-partitions", "010"}, {"strict-replication", "yes"},
+		{"cluster-name", "h"}, {"broker-name", "i"}, {"namesrv-addr", "j:8;k:9"}, {"node-id", "11"}, {"pprof", "true"},
+	}
+	want := twinmq.Config{
+		DataDir: "/var/lib/twin mq", KafkaListen: []string{"1", "b:2"}, NamesrvListen: "off", BrokerListen: "3",
+		HTTPListen: "4", Host: "c", AdvertiseHost: "d", KafkaAdvertise: []string{"e:5", "f:6"},
+		BrokerAdvertise: "g:7", SyncFlush: true, SegmentSize: 64 << 10, Retention: 48 * time.Hour,
+		DisableAutoCreateTopics: true, DefaultPartitions: 10, StrictReplication: true,
+		ClusterName: "h", BrokerName: "i", NamesrvAddrs: []string{"j:8", "k:9"}, NodeID: 11, Pprof: true,
+	}
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(want)) {
+		if field.Name != "Logger" && reflect.ValueOf(want).FieldByIndex(field.Index).IsZero() {
+			t.Errorf("no flag is shown to set Config.%s", field.Name)
+		}
+	}
+
+	var arguments, environment []string
+	var yaml string
+	for _, pair := range values {
+		arguments = append(arguments, "--"+pair[0]+"="+pair[1])
+		environment = append(environment, "TWINMQ_"+strings.ToUpper(strings.ReplaceAll(pair[0], "-", "_"))+"="+pair[1])
+		yaml += pair[0] + ": " + pair[1] + "\n"
+	}
+	got, err := loadServe(t, "", nil, arguments...)
+	expectConfig(t, want, got, err)
+	got, err = loadServe(t, "", environment)
+	expectConfig(t, want, got, err)
+	got, err = loadServe(t, yaml, nil)
+	expectConfig(t, want, got, err)
+	got, err = loadServe(t, "\ufeff# saved on Windows\r\n---\r\n"+strings.ReplaceAll(yaml, "\n", " \r\n\r\n"), nil)
+	expectConfig(t, want, got, err)
+}
+
+func TestAFlagBeatsAVariableBeatsTheFile(t *testing.T) {
+	file := writeFile(t, "host: &h file\nbroker-name: file\ncluster-name: *h\nkafka-listen: [1, 2]\nnamesrv-addr:\n  - a:1\n  - b:2\n")
+	environment := []string{"TWINMQ_CONFIG=" + file, "TWINMQ_HOST=variable", "TWINMQ_BROKER_NAME=variable", "TWINMQ_CLUSTER_NAME="}
+	config, err := loadServe(t, "", environment, "--host", "flag", "--kafka-listen", "3", "--kafka-listen", "4")
+	got := []any{config.Host, config.BrokerName, config.ClusterName, config.KafkaListen, config.NamesrvAddrs}
+	want := []any{"flag", "variable", "file", []string{"3", "4"}, []string{"a:1", "b:2"}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+func TestBadFilesNameLineAndCause(t *testing.T) {
+	for yaml, want := range map[string]string{
+		"host: a\nflsh: sync":           `line 2: unknown key "flsh"`,
+		"Data_Dir: x":                   `unknown key "Data_Dir"; write data-dir`,
+		"help: true":                    `unknown key "help"`,
+		"flush: sync\nflush: async":     "line 2: flush is already set on line 1",
+		"flush: sync\n---\nflush: sync": "line 3: flush is already set on line 1",
+		"flush: often":                  `line 1: flush "often": want async or sync`,
+		"retention: 7":                  "with its unit",
+		"data-dir:":                     "data-dir has no value",
+		"data-dir: ''":                  "the value is empty",
+		"host: [a, b]":                  "host takes a single value",
+		"kafka-listen: {port: 1}":       "kafka-listen takes a single value",
+		"config: other.yaml":            "cannot name another file",
+		"flush=sync":                    "line 1: want settings such as",
+		"flush: sync\n\thost: a":        "line 2",
+	} {
+		if _, err := loadServe(t, yaml, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v; want %q", yaml, err, want)
+		}
+	}
+}
+
+func TestABadVariableIsNamed(t *testing.T) {
+	_, err := loadServe(t, "", []string{"TWINMQ_NODE_ID=0"})
+	if want := `TWINMQ_NODE_ID="0": want a whole number from 1`; err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("got %v; want %q", err, want)
+	}
+}
+
+func TestEveryFlagIsDocumented(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, command := range []*cobra.Command{newServeCommand(nil), newNamesrvCommand(nil), newProduceCommand(), newConsumeCommand()} {
+		command.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !strings.Contains(string(manual), "`--"+flag.Name+"`") {
+				t.Errorf("docs/configuration.md lacks %s --%s", command.Name(), flag.Name)
+			}
+		})
+	}
+}
+
+func FuzzApplyYAML(f *testing.F) {
+	f.Add("flush: sync\nkafka-listen: [1, 2]\nhost: &a b\nbroker-name: *a\n---\npprof: yes\n")
+	f.Fuzz(func(t *testing.T, yaml string) {
+		serve, flags := &serveFlags{}, pflag.NewFlagSet("serve", pflag.ContinueOnError)
+		serve.define(flags)
+		err := applyYAML(flags, []byte(yaml))
+		if err == nil && (serve.config.DataDir == "" || serve.config.SegmentSize <= 0 || serve.config.Retention == 0 || serve.config.NodeID < 1) {
+			t.Fatalf("%q was accepted as %+v", yaml, serve.config)
+		}
+	})
+}

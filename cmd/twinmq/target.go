@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/twinmq/twinmq/internal/client"
+)
+
+var defaultAddresses = map[client.Wire]string{client.Kafka: "127.0.0.1:9092", client.RocketMQ: "127.0.0.1:9876"}
+
+// targetFlags are what produce and consume share.
+type targetFlags struct {
+	target client.Target
+	output string
+}
+
+func (t *targetFlags) define(flags *pflag.FlagSet, outputUsage string) {
+	define(flags, &t.output, oneOf("text", "json"), "output,o", "FORMAT", "text", outputUsage)
+	define(flags, &t.target.Wire, oneOf(client.Kafka, client.RocketMQ), "wire", "WIRE", "kafka", "kafka or rocketmq")
+	define(flags, &t.target.Addr, parseAddress, "addr", "HOST:PORT", "",
+		"a Kafka broker (default 127.0.0.1:9092) or a RocketMQ name server (127.0.0.1:9876)")
+	define(flags, &t.target.Timeout, parseDuration, "timeout", "DURATION", "10s", "give up on a broker that is silent for this long")
+}
+
+func (t *targetFlags) resolve(topic string) client.Target {
+	t.target.Topic = topic
+	if t.target.Addr == "" {
+		t.target.Addr = defaultAddresses[t.target.Wire]
+	}
+	return t.target
+}
+
+// explain adds what to do about an error. unknownTopic is the advice for a missing topic.
+func (t *targetFlags) explain(err error, unknownTopic string) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, client.ErrNoBroker):
+		return fmt.Errorf("%w; start one with 'twinmq serve', or check --addr and --wire", err)
+	case errors.Is(err, client.ErrUnknownTopic):
+		return fmt.Errorf("topic %q does not exist; %s", t.target.Topic, unknownTopic)
+	}
+	return fmt.Errorf("topic %q: %w", t.target.Topic, err)
+}
+
+// parseAddress reads HOST:PORT, or the PORT of a broker on this machine.
+func parseAddress(text string) (string, error) {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		port = text
+	}
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return "", errors.New("want HOST:PORT")
+	}
+	if host == "" {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+func needsTopic(command *cobra.Command, arguments []string) error {
+	if len(arguments) == 0 || arguments[0] == "" {
+		return fmt.Errorf("name a topic, as in '%s orders'", command.CommandPath())
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The headers that carry RocketMQ's tag and unique key on the Kafka wire.
+const (
+	tagHeader = "twinmq-tag"
+	idHeader  = "twinmq-id"
+)
+
+// kafkaClient is a franz-go client bound to one target.
+type kafkaClient struct {
+	*kgo.Client
+	target Target
+}
+
+func newKafkaClient(target Target, options ...kgo.Opt) (*kafkaClient, error) {
+	client, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(target.Addr),
+		kgo.ClientID(clientName),
+		kgo.DisableClientMetrics(),
+		kgo.DialTimeout(target.Timeout),
+		kgo.MetadataMinAge(retryPause),
+		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
+	}, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	return &kafkaClient{Client: client, target: target}, nil
+}
+
+func (c *kafkaClient) request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	limited, cancel := context.WithTimeout(ctx, c.target.Timeout)
+	defer cancel()
+	response, err := c.Request(limited, request)
+	if err != nil {
+		return nil, c.target.silent(ctx, err)
+	}
+	return response, nil
+}
+
+// partitionCount looks the topic up, and with create lets the broker make it.
+func (c *kafkaClient) partitionCount(ctx context.Context, create bool) (int, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.AllowAutoTopicCreation = create
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &c.target.Topic}}
+	response, err := c.request(ctx, request)
+	if err != nil {
+		return 0, err
+	}
+	topics := response.(*kmsg.MetadataResponse).Topics
+	if len(topics) != 1 {
+		return 0, fmt.Errorf("asked about one topic, the broker described %d", len(topics))
+	}
+	return len(topics[0].Partitions), explainKafkaError(kerr.ErrorForCode(topics[0].ErrorCode))
+}
+
+func explainKafkaError(err error) error {
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.UnknownTopicID):
+		return ErrUnknownTopic
+	case errors.Is(err, kerr.InvalidTopicException):
+		return errors.New("not a legal Kafka topic name: use up to 249 letters, digits, '.', '_' and '-'")
+	}
+	return err
+}
+
+func toRecord(message Message, partition int32) *kgo.Record {
+	record := &kgo.Record{Key: message.Key, Value: message.Value, Partition: partition}
+	if message.Tag != "" {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: tagHeader, Value: []byte(message.Tag)})
+	}
+	for _, header := range message.Headers {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
+	}
+	return record
+}
+
+func fromRecord(record *kgo.Record) Message {
+	message := Message{
+		Key:      record.Key,
+		Value:    record.Value,
+		Position: Position{Partition: record.Partition, Offset: record.Offset},
+		Time:     record.Timestamp,
+	}
+	for _, header := range record.Headers {
+		switch {
+		case strings.EqualFold(header.Key, tagHeader):
+			message.Tag = string(header.Value)
+		case strings.EqualFold(header.Key, idHeader):
+			message.ID = string(header.Value)
+		default:
+			message.Headers = append(message.Headers, Header{Name: header.Key, Value: header.Value})
+		}
+	}
+	return message
+}

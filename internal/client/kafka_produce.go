@@ -1,0 +1,154 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// maxKafkaBatch is just within a broker's default max.message.bytes.
+	maxKafkaBatch = 1 << 20
+	// kafkaBatchOverhead covers the headers of a batch and of its one record.
+	kafkaBatchOverhead = 256
+	maxBufferedBytes   = 16 << 20
+)
+
+func produceKafka(ctx context.Context, target Target, partition int32, messages <-chan Message, acknowledged func(Position)) error {
+	// Messages with equal keys go where Java's producer puts them.
+	partitioner := kgo.StickyKeyPartitioner(nil)
+	if partition != AnyPartition {
+		partitioner = kgo.ManualPartitioner()
+	}
+	client, err := newKafkaClient(target,
+		kgo.DefaultProduceTopic(target.Topic),
+		kgo.RecordPartitioner(partitioner),
+		kgo.ProducerBatchMaxBytes(maxKafkaBatch),
+		kgo.MaxBufferedBytes(maxBufferedBytes),
+		kgo.ProducerLinger(0),
+	)
+	if err != nil {
+		return err
+	}
+	count, err := client.createTopic(ctx)
+	if err == nil {
+		err = checkPartition(partition, count)
+	}
+	if err != nil {
+		client.Close()
+		return err
+	}
+
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	// Closing the client fails what is in flight, which cancelling an idempotent produce does not.
+	context.AfterFunc(ctx, client.Close)
+	window := newSendWindow(target.Timeout, func() { fail(target.silent(ctx, context.DeadlineExceeded)) })
+	settle := func(record *kgo.Record, err error) {
+		defer window.settled()
+		if err != nil {
+			fail(explainKafkaError(err))
+			return
+		}
+		acknowledged(Position{Partition: record.Partition, Offset: record.Offset})
+	}
+
+	var refused error
+	for message, more := receive(ctx, messages); more; message, more = receive(ctx, messages) {
+		record := toRecord(message, partition)
+		if refused = checkRecordSize(record); refused != nil {
+			break
+		}
+		window.sent()
+		client.Produce(ctx, record, settle)
+	}
+	window.wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return refused
+}
+
+// createTopic returns the topic's partition count. Kafka creates a topic in the background and
+// calls it unknown meanwhile, just as it does when it will not create it.
+func (c *kafkaClient) createTopic(ctx context.Context) (int, error) {
+	giveUp := time.Now().Add(min(startupGrace, c.target.Timeout))
+	for {
+		count, err := c.partitionCount(ctx, true)
+		creating := errors.Is(err, ErrUnknownTopic) || errors.Is(err, kerr.LeaderNotAvailable)
+		if !creating || time.Now().After(giveUp) {
+			return count, err
+		}
+		if err := pause(ctx, retryPause); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// checkRecordSize refuses a record before those after it are sent, so that a failed run has stored
+// a prefix of its input.
+func checkRecordSize(record *kgo.Record) error {
+	size := len(record.Key) + len(record.Value)
+	for _, header := range record.Headers {
+		size += len(header.Key) + len(header.Value)
+	}
+	if limit := maxKafkaBatch - kafkaBatchOverhead; size > limit {
+		return fmt.Errorf("a message of %d bytes is over the Kafka wire's limit of %d; the RocketMQ wire takes 4 MiB", size, limit)
+	}
+	return nil
+}
+
+func receive(ctx context.Context, messages <-chan Message) (message Message, more bool) {
+	if ctx.Err() != nil {
+		return Message{}, false
+	}
+	select {
+	case message, more = <-messages:
+	case <-ctx.Done():
+	}
+	return message, more
+}
+
+// sendWindow counts unacknowledged messages, and reports a stall when none of them is settled for
+// a whole timeout. Waiting for input is no stall.
+type sendWindow struct {
+	timeout time.Duration
+	group   sync.WaitGroup
+
+	mutex    sync.Mutex
+	inFlight int
+	watchdog *time.Timer
+}
+
+func newSendWindow(timeout time.Duration, stalled func()) *sendWindow {
+	window := &sendWindow{timeout: timeout, watchdog: time.AfterFunc(timeout, stalled)}
+	window.watchdog.Stop()
+	return window
+}
+
+func (w *sendWindow) sent() {
+	w.group.Add(1)
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.inFlight++; w.inFlight == 1 {
+		w.watchdog.Reset(w.timeout)
+	}
+}
+
+func (w *sendWindow) settled() {
+	defer w.group.Done()
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.inFlight--; w.inFlight == 0 {
+		w.watchdog.Stop()
+	} else {
+		w.watchdog.Reset(w.timeout)
+	}
+}
+
+func (w *sendWindow) wait() { w.group.Wait() }

@@ -1,0 +1,77 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// produceRocketMQ waits for each acknowledgement and repeats no send: this wire has no sequence
+// numbers, so nothing else keeps messages in order and single.
+func produceRocketMQ(ctx context.Context, target Target, partition int32, messages <-chan Message, acknowledged func(Position)) error {
+	client := newRocketMQClient(target)
+	defer client.close()
+	queues, err := client.queues(ctx, target.Topic, rocketmq.PermissionWrite)
+	if errors.Is(err, ErrUnknownTopic) {
+		// The first send creates the topic, with as many queues as this route has.
+		queues, err = client.queues(ctx, rocketmq.DefaultTopic, rocketmq.PermissionWrite)
+	}
+	if err != nil {
+		return err
+	}
+	queueCount := int32(len(queues))
+	if queues, err = selectPartition(queues, partition); err != nil {
+		return err
+	}
+
+	// A key picks the queue that it would on the Kafka wire. Messages with none stay together, in order.
+	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(target.Topic)
+	keyless := queues[rand.IntN(len(queues))]
+	for message, more := receive(ctx, messages); more; message, more = receive(ctx, messages) {
+		to := keyless
+		if message.Key != nil {
+			to = queues[partitioner.Partition(&kgo.Record{Key: message.Key}, len(queues))]
+		}
+		offset, err := client.send(ctx, to, queueCount, message)
+		if err != nil {
+			return err
+		}
+		acknowledged(Position{Broker: to.broker, Partition: to.id, Offset: offset})
+	}
+	return ctx.Err()
+}
+
+func (c *rocketmqClient) send(ctx context.Context, to queue, queueCount int32, message Message) (offset int64, err error) {
+	header := rocketmq.SendHeader{
+		ProducerGroup:      []byte(clientName),
+		Topic:              []byte(c.target.Topic),
+		DefaultTopic:       []byte(rocketmq.DefaultTopic),
+		DefaultTopicQueues: queueCount,
+		QueueID:            to.id,
+		BornTime:           time.Now().UnixMilli(),
+	}
+	if header.Properties, err = toProperties(message); err != nil {
+		return 0, err
+	}
+	request := rocketmq.NewRequest(rocketmq.RequestSendCompact)
+	header.Encode(request)
+	request.Body = message.Value
+
+	limited, cancel := context.WithTimeout(ctx, c.target.Timeout)
+	defer cancel()
+	reply, err := c.call(limited, to.addr, request)
+	if err != nil {
+		return 0, c.silent(ctx, to.addr, err)
+	}
+	if err := refusal(reply); err != nil {
+		return 0, err
+	}
+	var result rocketmq.SendResult
+	err = result.Decode(reply)
+	return result.QueueOffset, err
+}

@@ -1,0 +1,72 @@
+package client
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// The properties that stand for a Message's own fields.
+const (
+	keyProperty       = "KEYS"
+	tagProperty       = "TAGS"
+	idProperty        = "UNIQ_KEY"
+	tombstoneProperty = "KAFKA_TOMBSTONE"
+)
+
+func toProperties(message Message) (rocketmq.Properties, error) {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // it never fails
+	pairs := []Header{{idProperty, fmt.Appendf(nil, "%X", id)}}
+	if len(message.Key) > 0 {
+		pairs = append(pairs, Header{keyProperty, message.Key})
+	}
+	if message.Tag != "" {
+		pairs = append(pairs, Header{tagProperty, []byte(message.Tag)})
+	}
+
+	var properties rocketmq.Properties
+	for _, pair := range append(pairs, message.Headers...) {
+		if text := pair.Name + " " + string(pair.Value); strings.ContainsAny(text, "\x01\x02") || !utf8.ValidString(text) {
+			return nil, fmt.Errorf("the RocketMQ property %q must be UTF-8 text without the bytes 0x01 and 0x02", pair.Name)
+		}
+		if _, repeated := properties.Get(pair.Name); repeated {
+			return nil, fmt.Errorf("the RocketMQ property %q cannot have two values", pair.Name)
+		}
+		properties = rocketmq.AppendProperty(properties, pair.Name, pair.Value)
+	}
+	if len(properties) > rocketmq.MaxPropertiesSize {
+		return nil, fmt.Errorf("key, tag and headers take %d bytes; RocketMQ's limit is %d", len(properties), rocketmq.MaxPropertiesSize)
+	}
+	return properties, nil
+}
+
+func fromProperties(properties rocketmq.Properties, body []byte) Message {
+	message := Message{Value: body}
+	if body == nil {
+		message.Value = []byte{}
+	}
+	for name, value := range properties.All() {
+		switch string(name) {
+		case keyProperty:
+			message.Key = value
+		case tagProperty:
+			message.Tag = string(value)
+		case idProperty:
+			message.ID = string(value)
+		case tombstoneProperty:
+			if len(body) == 0 && bytes.Equal(value, []byte("true")) {
+				message.Value = nil
+			}
+		case "CLUSTER", "WAIT":
+			// Brokers and producers add these for themselves.
+		default:
+			message.Headers = append(message.Headers, Header{Name: string(name), Value: value})
+		}
+	}
+	return message
+}
