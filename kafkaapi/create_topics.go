@@ -59,9 +59,6 @@ func (s *Server) createTopic(ctx context.Context, requested kmsg.CreateTopicsReq
 	}
 	// Applications create their topics at every start, and must hear that one exists rather than about its factor.
 	if requested.ReplicationFactor != useDefault && s.broker.Topic(requested.Topic) == nil {
-		if requested.ReplicationFactor < 1 {
-			return refuse(kerr.InvalidReplicationFactor, "the replication factor is %d, and must be positive or -1", requested.ReplicationFactor)
-		}
 		if err := s.broker.CheckReplication(requested.Topic, int(requested.ReplicationFactor)); err != nil {
 			return err
 		}

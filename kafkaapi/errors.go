@@ -86,9 +86,9 @@ func errorMessage(err error) *string {
 	return new(strings.ToValidUTF8(message, "?"))
 }
 
-// logReadFault records a storage fault, whose cause the replies to reads have no field for.
-func (s *Server) logReadFault(queue *broker.Queue, err error) {
+// logSearchFault records a storage fault, whose cause the replies to offset searches have no field for.
+func (s *Server) logSearchFault(queue *broker.Queue, err error) {
 	if errorCode(err) == kerr.KafkaStorageError.Code && !errors.Is(err, broker.ErrUnavailable) {
-		s.logger.Error("reading a partition failed", "topic", queue.TopicName, "partition", queue.Index, "error", err)
+		s.logger.Error("cannot search a partition", "topic", queue.TopicName, "partition", queue.Index, "error", err)
 	}
 }

@@ -27,9 +27,7 @@ const (
 	maxFetchFrame = 16 << 20
 	// maxFetchRecords bounds the records in a reply. It leaves room for the rest within a buffer of 8 MiB.
 	maxFetchRecords = 8_000_000
-	// smallestBatch is the size of a batch's header.
-	smallestBatch = 61
-	readCommitted = 1
+	readCommitted   = 1
 )
 
 // fetchRequest aliases the frame that it was parsed from.
@@ -172,7 +170,7 @@ func (s *Server) awaitMinBytes(ctx context.Context, request *fetchRequest) {
 	}
 	for len(watch.positions) > 0 && s.broker.WaitForMessages(ctx, deadline, watch.positions) {
 		// The usual minimum is one byte, which any batch meets without being measured.
-		if watch.missing <= smallestBatch {
+		if watch.missing <= kafka.BatchHeaderSize {
 			return
 		}
 		if watch.partitions == nil {

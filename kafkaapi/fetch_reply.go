@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/protocol/kafka"
 )
 
 // maxPartitionHeader is more than a partition takes in a reply, apart from its records.
@@ -77,14 +78,13 @@ func (s *Server) appendFetchedPartition(reply *buffer.Buffer, request *fetchRequ
 
 // readPartition appends the partition's batches to the reply, or sets its error.
 func (s *Server) readPartition(reply *buffer.Buffer, partition *fetchPartition, maxBytes int, atLeastOne bool) {
-	if partition.err != nil || (maxBytes < smallestBatch && !atLeastOne) {
+	if partition.err != nil || (maxBytes < kafka.BatchHeaderSize && !atLeastOne) {
 		return
 	}
 	if _, end := partition.queue.Bounds(); partition.offset == end {
 		return
 	}
 	_, partition.err = s.broker.ReadBatches(partition.topic, int(partition.index), partition.offset, maxBytes, atLeastOne, reply)
-	s.logReadFault(partition.queue, partition.err)
 }
 
 // appendPartitionHeader appends all that precedes a partition's records. The

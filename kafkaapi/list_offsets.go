@@ -65,7 +65,7 @@ func (s *Server) listOffset(
 		return err
 	}
 	found, exists, err := s.findOffset(queue, partition.Timestamp)
-	s.logReadFault(queue, err)
+	s.logSearchFault(queue, err)
 	if exists && err == nil {
 		answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, found.Term
 	}

@@ -71,7 +71,7 @@ func (s *Server) topicReferredTo(reference topicReference) (*broker.Topic, error
 
 // visibleTopics returns all topics of this wire, sorted by name.
 func (s *Server) visibleTopics() []*broker.Topic {
-	return slices.DeleteFunc(slices.Clone(s.broker.Topics()), func(topic *broker.Topic) bool { return !visible(topic.Name) })
+	return slices.DeleteFunc(s.broker.Topics(), func(topic *broker.Topic) bool { return !visible(topic.Name) })
 }
 
 // noEpoch is the leader epoch of a client that does not know one.

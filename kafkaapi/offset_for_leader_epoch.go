@@ -42,7 +42,7 @@ func (s *Server) endOfEpoch(
 		return err
 	}
 	end, err := queue.EndOfTerm(partition.LeaderEpoch)
-	s.logReadFault(queue, err)
+	s.logSearchFault(queue, err)
 	if err == nil {
 		answer.LeaderEpoch, answer.EndOffset = partition.LeaderEpoch, end
 	}

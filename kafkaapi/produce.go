@@ -113,6 +113,9 @@ func (s *session) produce(frame transport.Frame, flexible bool) error {
 	if err != nil {
 		return err
 	}
+	if len(s.retries) > maxAwaitedRetries {
+		return fmt.Errorf("more than %d refused batches await their retries", maxAwaitedRetries)
+	}
 	defer s.producing.reset()
 	request := &s.producing.request
 	if err := request.parse(body, header.Version, flexible); err != nil {
@@ -132,7 +135,7 @@ func (s *session) produce(frame transport.Frame, flexible bool) error {
 		for _, partition := range remaining[:requested.partitions] {
 			result := produceResult{err: topicErr}
 			if topicErr == nil {
-				result = s.server.appendBatch(topic, partition, request.version, frame.Owner)
+				result = s.appendBatch(topic, partition, request.version, frame.Owner)
 			}
 			if result.Committed != nil && result.Committed != gate {
 				if gate != nil {
@@ -167,24 +170,28 @@ func (s *session) produce(frame transport.Frame, flexible bool) error {
 	return nil
 }
 
-func (s *Server) appendBatch(topic *broker.Topic, partition producePartition, version int16, owner *buffer.Buffer) produceResult {
+func (s *session) appendBatch(topic *broker.Topic, partition producePartition, version int16, owner *buffer.Buffer) produceResult {
 	queue, err := topic.Queue(int(partition.index))
 	if err != nil {
 		return produceResult{err: err}
 	}
-	if version < 7 && claimsZstd(partition.records) {
-		return produceResult{err: refuse(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later")}
+	sender := kafka.Producer{ID: -1}
+	// The header has not been validated yet, so what it says may only lead to a refusal.
+	if header := kafka.Batch(partition.records); len(header) >= kafka.BatchHeaderSize {
+		const zstd = 4
+		if version < 7 && header.Attributes().Codec() == zstd {
+			return produceResult{err: refuse(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later")}
+		}
+		sender = header.Producer()
+	}
+	if err := s.retries.admit(queue, sender); err != nil {
+		return produceResult{err: err}
 	}
 	var result produceResult
-	result.Receipt, result.err = s.broker.Append(topic, int(partition.index), partition.records, owner)
+	result.Receipt, result.err = s.server.broker.Append(topic, int(partition.index), partition.records, owner)
 	result.logStart, _ = queue.Bounds()
+	s.retries.note(queue, sender, result.err)
 	return result
-}
-
-// claimsZstd reads the codec of a batch that has not been validated yet.
-func claimsZstd(records []byte) bool {
-	const attributesLowByte, codecMask, zstd = 22, 7, 4
-	return len(records) > attributesLowByte && records[attributesLowByte]&codecMask == zstd
 }
 
 func appendProduceResult(out []byte, e encoding, version int16, partition int32, result produceResult) []byte {

@@ -20,6 +20,7 @@ type session struct {
 	advertised address
 	// producing is reused by each Produce request, so that none allocates.
 	producing produceScratch
+	retries   awaitedRetries
 }
 
 func keyAndVersion(frame []byte) (key, version int16) {

@@ -1,0 +1,78 @@
+package kafkaapi
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/internal/broker"
+)
+
+var fuzzTopic = &broker.Topic{Name: "orders", ID: [16]byte{1, 2, 3}}
+
+func sameTopic(parsed requestTopic, name string, id [16]byte, partitions int) bool {
+	if parsed.key.isID {
+		name = string(id[:])
+	}
+	return string(parsed.key.bytes) == name && parsed.partitions == partitions
+}
+
+// FuzzParseProduce checks that kmsg reads the same from whatever the parser accepts.
+func FuzzParseProduce(f *testing.F) {
+	for version := range int16(14) {
+		f.Add(newProduce(version, fuzzTopic, 3, batchOf("value")).AppendTo(nil), uint8(version))
+	}
+	f.Fuzz(func(t *testing.T, body []byte, version uint8) {
+		want := kmsg.ProduceRequest{Version: int16(version % 14)}
+		var got produceRequest
+		if got.parse(body, want.Version, want.IsFlexible()) != nil {
+			return
+		}
+		if err := want.ReadFrom(body); err != nil || got.acks != want.Acks || len(got.topics) != len(want.Topics) {
+			t.Fatalf("parsed %+v; kmsg has %+v and %v", got, want, err)
+		}
+		for i, topic := range want.Topics {
+			if !sameTopic(got.topics[i], topic.Topic, topic.TopicID, len(topic.Partitions)) {
+				t.Fatalf("parsed %+v; kmsg has %+v", got.topics[i], topic)
+			}
+			for _, partition := range topic.Partitions {
+				if parsed := got.partitions[0]; parsed.index != partition.Partition || !bytes.Equal(parsed.records, partition.Records) {
+					t.Fatalf("parsed %+v; kmsg has %+v", parsed, partition)
+				}
+				got.partitions = got.partitions[1:]
+			}
+		}
+	})
+}
+
+// FuzzParseFetch checks that kmsg reads the same from whatever both accept. kmsg
+// refuses more, since it also decodes the tagged fields that only followers send.
+func FuzzParseFetch(f *testing.F) {
+	for version := range int16(15) {
+		f.Add(newFetch(4+version, fuzzTopic, 5, 6).AppendTo(nil), uint8(version))
+	}
+	f.Fuzz(func(t *testing.T, body []byte, version uint8) {
+		want := kmsg.FetchRequest{Version: 4 + int16(version%15)}
+		got, err := parseFetch(body, want.Version)
+		if err != nil || want.ReadFrom(body) != nil {
+			return
+		}
+		if got.maxWait.Milliseconds() != int64(want.MaxWaitMillis) || got.minBytes != int(want.MinBytes) ||
+			got.sessionEpoch != want.SessionEpoch || got.isolationLevel != want.IsolationLevel || len(got.topics) != len(want.Topics) {
+			t.Fatalf("parsed %+v; kmsg has %+v", got, want)
+		}
+		for i, topic := range want.Topics {
+			if !sameTopic(got.topics[i], topic.Topic, topic.TopicID, len(topic.Partitions)) {
+				t.Fatalf("parsed %+v; kmsg has %+v", got.topics[i], topic)
+			}
+			for _, partition := range topic.Partitions {
+				if parsed := got.partitions[0]; parsed.index != partition.Partition || parsed.offset != partition.FetchOffset ||
+					parsed.leaderEpoch != partition.CurrentLeaderEpoch || parsed.maxBytes != max(int(partition.PartitionMaxBytes), 0) {
+					t.Fatalf("parsed %+v; kmsg has %+v", parsed, partition)
+				}
+				got.partitions = got.partitions[1:]
+			}
+		}
+	})
+}
