@@ -57,7 +57,7 @@ func fillGroupDescription(described *kmsg.DescribeGroupsResponseGroup, descripti
 		described.Members = append(described.Members, kmsg.DescribeGroupsResponseGroupMember{
 			MemberID:         member.MemberID,
 			InstanceID:       nullableInstanceID(member.Identity),
-			ClientID:         member.ClientID,
+			ClientID:         decodable(member.ClientID),
 			ClientHost:       member.ClientHost,
 			ProtocolMetadata: member.Metadata,
 			MemberAssignment: member.Assignment,

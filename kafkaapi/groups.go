@@ -3,6 +3,7 @@ package kafkaapi
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -102,6 +103,10 @@ func nullableInstanceID(identity classic.Identity) *string {
 	}
 	return &identity.InstanceID
 }
+
+// decodable makes one client's text safe to show to others, some of which fail to parse a whole
+// response over a string that is not UTF-8.
+func decodable(text string) string { return strings.ToValidUTF8(text, "?") }
 
 // firstOffsetVersionByID is where OffsetCommit and OffsetFetch go from topic names to ids.
 const firstOffsetVersionByID = 10

@@ -1,6 +1,7 @@
 package kafkaapi
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,7 +19,7 @@ func (s *Server) joinGroup(ctx context.Context, from caller, request *kmsg.JoinG
 	response := kmsg.NewPtrJoinGroupResponse()
 	if err != nil {
 		s.logGroupRefusal(from, request.Group, err)
-		response.ErrorCode, response.MemberID = groupErrorCode(err), result.MemberID
+		response.ErrorCode, response.MemberID = groupErrorCode(err), cmp.Or(result.MemberID, request.MemberID)
 		if request.Version < 7 {
 			response.Protocol = new("") // not nullable yet
 		}

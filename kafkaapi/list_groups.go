@@ -39,7 +39,8 @@ func (s *Server) listGroups(ctx context.Context, _ caller, request *kmsg.ListGro
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		if group := groups[name]; wanted(string(group.State)) {
 			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{
-				Group: name, ProtocolType: group.ProtocolType, GroupState: string(group.State), GroupType: classicGroupType,
+				Group: decodable(name), ProtocolType: decodable(group.ProtocolType),
+				GroupState: string(group.State), GroupType: classicGroupType,
 			})
 		}
 	}

@@ -3,14 +3,20 @@ package kafkaapi
 import (
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
 )
 
 // syncGroup serves SyncGroup, versions 0 to 5, and answers once the leader's has arrived. Version 3
-// adds static members, and version 5 confirms the protocol.
+// adds static members, and version 5 must confirm the protocol.
 func (s *Server) syncGroup(ctx context.Context, from caller, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+	response := kmsg.NewPtrSyncGroupResponse()
+	if request.Version >= 5 && (request.ProtocolType == nil || request.Protocol == nil) {
+		response.ErrorCode = kerr.InconsistentGroupProtocol.Code
+		return response
+	}
 	assignments := make(map[string][]byte)
 	for _, assigned := range request.GroupAssignment {
 		assignments[assigned.MemberID] = assigned.MemberAssignment
@@ -21,8 +27,6 @@ func (s *Server) syncGroup(ctx context.Context, from caller, request *kmsg.SyncG
 		Protocol:     request.Protocol,
 		Assignments:  assignments,
 	})
-
-	response := kmsg.NewPtrSyncGroupResponse()
 	if err != nil {
 		s.logGroupRefusal(from, request.Group, err)
 		response.ErrorCode = groupErrorCode(err)

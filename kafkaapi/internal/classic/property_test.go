@@ -209,7 +209,8 @@ func (s *simulation) check() {
 		bytes += Identity{MemberID: id}.size()
 	}
 	s.require(len(g.byID) == len(g.members) && len(g.byInstance) == static, "indexes hold only members")
-	s.require(bytes == g.bytes && bytes == s.bytes && bytes <= s.limits.groupBytes, "bytes are counted and bounded")
+	s.require(g.bytes == bytes && s.bytes == g.bytes, "bytes are counted")
+	s.require(bytes <= s.limits.groupBytes, "bytes are bounded")
 	s.require(len(g.members)+len(g.pending) <= s.limits.groupMembers, "members are bounded")
 	s.require(len(g.members)+len(g.pending) > 0, "a group with nobody is freed")
 	s.require(fmt.Sprint(support) == fmt.Sprint(g.support), "support is counted")
