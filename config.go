@@ -9,7 +9,12 @@ import (
 	"time"
 )
 
-const minSegmentSize = 64 << 10
+const (
+	minSegmentSize = 64 << 10
+	maxSegmentSize = 64 << 30
+	// maxDefaultPartitions is the most that the broker gives one topic.
+	maxDefaultPartitions = 200_000
+)
 
 // Config describes a broker. The zero value is `twinmq serve` with no arguments. Each field is the
 // flag of the same name, which is also how errors refer to it.
@@ -40,7 +45,7 @@ type Config struct {
 
 	// SyncFlush acknowledges a write only once it would survive power loss (--flush sync).
 	SyncFlush bool
-	// SegmentSize is the size of a CommitLog file in bytes, at least 64 KiB. The default is 1 GiB.
+	// SegmentSize is the size of a CommitLog file in bytes, from 64 KiB to 64 GiB. The default is 1 GiB.
 	SegmentSize int64
 	// Retention is how long messages are kept. The default is 168 hours; negative is for ever.
 	Retention time.Duration
@@ -80,21 +85,25 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// Clients split routes and message handles at spaces, commas, colons and braces.
-var rocketMQName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,127}$`)
+var nameCharacters = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+// isRocketMQName keeps out the spaces, commas, colons and braces at which clients split routes.
+func isRocketMQName(name string) bool { return len(name) <= 127 && nameCharacters.MatchString(name) }
 
 // check finds what is wrong with a Config that has its defaults, apart from its listeners.
 func (c Config) check() error {
 	switch {
 	case c.SegmentSize != 0 && c.SegmentSize < minSegmentSize:
 		return fmt.Errorf("segment-size must be at least 64KiB, not %d bytes", c.SegmentSize)
-	case c.DefaultPartitions < 0:
-		return fmt.Errorf("default-partitions must be positive, not %d", c.DefaultPartitions)
+	case c.SegmentSize > maxSegmentSize:
+		return fmt.Errorf("segment-size must be at most 64GiB, not %d bytes", c.SegmentSize)
+	case c.DefaultPartitions < 0 || c.DefaultPartitions > maxDefaultPartitions:
+		return fmt.Errorf("default-partitions must be from 1 to %d, not %d", maxDefaultPartitions, c.DefaultPartitions)
 	case c.NodeID < 0:
 		return fmt.Errorf("node-id must be positive, not %d", c.NodeID)
-	case !rocketMQName.MatchString(c.ClusterName):
+	case !isRocketMQName(c.ClusterName):
 		return fmt.Errorf("cluster-name %q: use up to 127 letters, digits, '.', '_' and '-'", c.ClusterName)
-	case !rocketMQName.MatchString(c.BrokerName):
+	case !isRocketMQName(c.BrokerName):
 		return fmt.Errorf("broker-name %q: use up to 127 letters, digits, '.', '_' and '-'", c.BrokerName)
 	case c.Pprof && isOff(c.HTTPListen):
 		return errors.New("pprof is set, but http-listen is off")

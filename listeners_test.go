@@ -66,7 +66,8 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 		`broker-name "a,b": use up to`:                          {BrokerName: "a,b"},
 		`cluster-name "a b": use up to`:                         {ClusterName: "a b"},
 		"segment-size must be at least 64KiB":                   {SegmentSize: 64<<10 - 1},
-		"default-partitions must be positive":                   {DefaultPartitions: -1},
+		"segment-size must be at most 64GiB":                    {SegmentSize: 64<<30 + 1},
+		"default-partitions must be from 1 to 200000":           {DefaultPartitions: -1},
 		"node-id must be positive":                              {NodeID: -1},
 	} {
 		if _, err := describe(config); err == nil || !strings.Contains(err.Error(), want) {

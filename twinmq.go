@@ -102,6 +102,7 @@ func (s *Server) serveBroker(config Config, files vfs.FS) (err error) {
 		AutoCreateTopics:  !config.DisableAutoCreateTopics,
 		DefaultPartitions: config.DefaultPartitions,
 		StrictReplication: config.StrictReplication,
+		NodeID:            config.NodeID,
 		Logger:            config.Logger,
 		FS:                files,
 	})

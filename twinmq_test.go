@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/client"
 	"github.com/twinmq/twinmq/internal/rocketmqwire"
 	"github.com/twinmq/twinmq/internal/vfs/memfs"
@@ -144,6 +145,13 @@ func TestClientsAreToldTheConfiguredIdentity(t *testing.T) {
 	err = rocketmq.UnmarshalBody(reply.Body, &cluster)
 	if east := cluster.Brokers["east"]; err != nil || east.Cluster != "payments" || east.Addresses[rocketmq.MasterID] != "127.0.0.9:20911" {
 		t.Errorf("the name server lists %s, %v", reply.Body, err)
+	}
+}
+
+func TestTheLargestDefaultPartitionsIsOneThatTheBrokerTakes(t *testing.T) {
+	spec := broker.TopicSpec{Name: "wide", ReadQueues: maxDefaultPartitions, WriteQueues: maxDefaultPartitions}
+	if _, err := mustStart(t, onFreePorts(t)).broker.CreateTopic(t.Context(), spec, true); err != nil {
+		t.Fatal(err)
 	}
 }
 

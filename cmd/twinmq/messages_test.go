@@ -239,6 +239,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		c.pipe("second\n"+strings.Repeat("x", 5<<20)+"\nlast\n", "produce orders").fails(t, "line 2 is over 4 MiB", "1 message acknowledged")
 		c.on("kafka").pipe("third\n"+strings.Repeat("x", 1<<20)+"\nlast\n", "produce orders").fails(t, "Kafka wire's limit", "1 message acknowledged")
 		c.on("rocketmq").run("produce orders -H a=\x01 x").fails(t, "0x01")
+		c.on("kafka").run("produce orders -H twinmq-unknown=1 x").fails(t, "twinmq- headers")
 		c.run("produce orders -p 1 x").fails(t, "there is no partition 1")
 		c.run("consume orders -p 1").fails(t, "there is no partition 1")
 		c.run("consume orders -e").prints(t, "first\nsecond\nthird\n")

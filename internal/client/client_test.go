@@ -7,9 +7,11 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/twinmq/twinmq"
@@ -87,6 +89,20 @@ func TestTwoMembersShareATopic(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAKafkaBrokerThatHasAnsweredIsWaitedFor(t *testing.T) {
+	client := &kafkaClient{target: Target{Timeout: time.Minute}}
+	outcomes := []error{syscall.ECONNREFUSED, nil, syscall.ECONNREFUSED, syscall.ECONNRESET, kerr.UnknownMemberID}
+	attempt := func(context.Context) (err error) {
+		err, outcomes = outcomes[0], outcomes[1:]
+		return err
+	}
+	for _, want := range []error{ErrNoBroker, nil, kerr.UnknownMemberID} {
+		if err := client.persist(t.Context(), attempt); !errors.Is(err, want) {
+			t.Fatalf("got %v; want %v", err, want)
+		}
 	}
 }
 

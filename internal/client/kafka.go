@@ -22,6 +22,8 @@ const (
 type kafkaClient struct {
 	*kgo.Client
 	target Target
+	// answered is set once the address is known to be a broker's, whose restart is then waited for.
+	answered bool
 }
 
 func newKafkaClient(target Target, options ...kgo.Opt) (*kafkaClient, error) {
@@ -39,14 +41,28 @@ func newKafkaClient(target Target, options ...kgo.Opt) (*kafkaClient, error) {
 	return &kafkaClient{Client: client, target: target}, nil
 }
 
-func (c *kafkaClient) request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+// persist repeats an attempt that gets no answer, until the timeout.
+func (c *kafkaClient) persist(ctx context.Context, attempt func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, c.target.Timeout)
 	defer cancel()
-	response, err := c.Request(limited, request)
-	if err != nil {
-		return nil, c.target.silent(ctx, err)
+	for {
+		err := attempt(limited)
+		if _, refused := errors.AsType[*kerr.Error](err); refused || err == nil {
+			c.answered = true
+			return err
+		}
+		if !c.answered || pause(limited, retryPause) != nil {
+			return c.target.silent(ctx, err)
+		}
 	}
-	return response, nil
+}
+
+func (c *kafkaClient) request(ctx context.Context, request kmsg.Request) (response kmsg.Response, err error) {
+	err = c.persist(ctx, func(ctx context.Context) (err error) {
+		response, err = c.Request(ctx, request)
+		return err
+	})
+	return response, err
 }
 
 // partitionCount looks the topic up, and with create lets the broker make it.
@@ -71,6 +87,9 @@ func explainKafkaError(err error) error {
 		return ErrUnknownTopic
 	case errors.Is(err, kerr.InvalidTopicException):
 		return errors.New("not a legal Kafka topic name: use up to 249 letters, digits, '.', '_' and '-'")
+	case errors.Is(err, kerr.InvalidRecord):
+		// franz-go drops the broker's own words.
+		return errors.New("the broker refused a message as invalid (INVALID_RECORD); check the names and values of its twinmq- headers")
 	}
 	return err
 }

@@ -45,6 +45,7 @@ func consumeKafka(ctx context.Context, target Target, subscription Subscription,
 	if consumer.kafkaClient, err = newKafkaClient(target, consumer.options(target.Topic)...); err != nil {
 		return err
 	}
+	consumer.answered = true
 	defer consumer.close(ctx)
 
 	for delivered, heard := 0, time.Now(); consumer.subscription.batchLimit(delivered) > 0 && !consumer.exhausted(); {
@@ -216,11 +217,7 @@ func (c *kafkaConsumer) poll(ctx context.Context, limit int, deliver func([]Mess
 		return 0, err
 	}
 	for _, failure := range fetches.Errors() {
-		// The client rejoins a group by itself, and the probe notices a broker that stays away.
-		var session *kgo.ErrGroupSession
-		var refusal *kerr.Error
-		rejoining := errors.As(failure.Err, &session) && (!errors.As(failure.Err, &refusal) || isStaleMembership(refusal))
-		if !rejoining && !errors.Is(failure.Err, context.DeadlineExceeded) {
+		if !isRejoining(failure.Err) && !errors.Is(failure.Err, context.DeadlineExceeded) {
 			return 0, explainKafkaError(failure.Err)
 		}
 	}
@@ -256,23 +253,24 @@ func (c *kafkaConsumer) commit(ctx context.Context, records []*kgo.Record) error
 	if c.subscription.Group == "" || len(records) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.target.Timeout)
-	defer cancel()
-	err := c.CommitRecords(ctx, records...)
-	var refusal *kerr.Error
-	switch {
-	case err == nil:
+	err := c.persist(context.WithoutCancel(ctx), func(ctx context.Context) error { return c.CommitRecords(ctx, records...) })
+	// After a stale commit, the partitions' next owner delivers these records again.
+	if err == nil || isStaleMembership(err) {
 		return nil
-	case !errors.As(err, &refusal):
-		return c.target.silent(ctx, err)
-	case isStaleMembership(refusal):
-		return nil // the partitions' next owner delivers these records again
 	}
 	return fmt.Errorf("commit the offsets of group %s: %w", c.subscription.Group, err)
 }
 
-func isStaleMembership(err *kerr.Error) bool {
-	return err == kerr.UnknownMemberID || err == kerr.IllegalGeneration || err == kerr.RebalanceInProgress
+// isRejoining reports a lost group session that the client mends by itself. The probe notices a
+// broker that stays away.
+func isRejoining(err error) bool {
+	var session *kgo.ErrGroupSession
+	var refusal *kerr.Error
+	return errors.As(err, &session) && (!errors.As(err, &refusal) || refusal.Retriable || isStaleMembership(refusal))
+}
+
+func isStaleMembership(err error) bool {
+	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
 }
 
 // close leaves the group, so that its next member need not wait out this one's session.

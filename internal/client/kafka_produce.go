@@ -50,12 +50,13 @@ func produceKafka(ctx context.Context, target Target, partition int32, messages 
 	context.AfterFunc(ctx, client.Close)
 	window := newSendWindow(target.Timeout, func() { fail(target.silent(ctx, context.DeadlineExceeded)) })
 	settle := func(record *kgo.Record, err error) {
-		defer window.settled()
-		if err != nil {
-			fail(explainKafkaError(err))
-			return
-		}
-		acknowledged(Position{Partition: record.Partition, Offset: record.Offset})
+		window.settle(func() {
+			if err != nil {
+				fail(explainKafkaError(err))
+				return
+			}
+			acknowledged(Position{Partition: record.Partition, Offset: record.Offset})
+		})
 	}
 
 	var refused error
@@ -115,7 +116,7 @@ func receive(ctx context.Context, messages <-chan Message) (message Message, mor
 }
 
 // sendWindow counts unacknowledged messages, and reports a stall when none of them is settled for
-// a whole timeout. Waiting for input is no stall.
+// a whole timeout. Waiting for input, or for whoever reads the reports, is no stall.
 type sendWindow struct {
 	timeout time.Duration
 	group   sync.WaitGroup
@@ -140,13 +141,13 @@ func (w *sendWindow) sent() {
 	}
 }
 
-func (w *sendWindow) settled() {
+func (w *sendWindow) settle(report func()) {
 	defer w.group.Done()
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if w.inFlight--; w.inFlight == 0 {
-		w.watchdog.Stop()
-	} else {
+	w.watchdog.Stop()
+	report()
+	if w.inFlight--; w.inFlight > 0 {
 		w.watchdog.Reset(w.timeout)
 	}
 }

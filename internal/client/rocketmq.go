@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	rocketmqTopicName = regexp.MustCompile(`^[A-Za-z0-9%|_-]{1,255}$`)
+	rocketmqTopicName = regexp.MustCompile(`^[A-Za-z0-9%|_-]+$`)
 
 	errNoOffset = errors.New("no offset is stored")
 )
