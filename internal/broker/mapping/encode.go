@@ -77,9 +77,11 @@ func (e *Encoder) Encode(messages []Message) Encoded {
 func (e *Encoder) split(message *Message, record *kafka.Record, out *Encoded) {
 	e.headers.Reset()
 	e.hidden = e.hidden[:0]
-	record.Value = message.Body
-	if record.Value == nil {
+	if record.Value = message.Body; len(message.Body) == 0 {
 		record.Value = []byte{}
+		if flag, _ := message.Properties.Get(propertyTombstone); string(flag) == "true" {
+			record.Value = nil
+		}
 	}
 	var tag, id []byte
 	for name, value := range message.Properties.All() {
@@ -90,8 +92,7 @@ func (e *Encoder) split(message *Message, record *kafka.Record, out *Encoded) {
 			id = value
 		case string(name) == propertyKeys:
 			record.Key = value
-		case string(name) == propertyTombstone && string(value) == "true" && len(message.Body) == 0:
-			record.Value = nil
+		case string(name) == propertyTombstone && record.Value == nil:
 		// Some Kafka clients throw on a header name that is not UTF-8.
 		case isSystemProperty(name) || !utf8.Valid(name):
 			e.hidden = rocketmq.AppendProperty(e.hidden, name, value)
