@@ -11,7 +11,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"time"
 
@@ -75,8 +74,11 @@ func Run(ctx context.Context, options Options) (report *Report, err error) {
 	if !options.KeepTopic {
 		// An interrupted run cleans up too.
 		defer func() {
-			if failure := within(context.WithoutCancel(ctx), min(r.Timeout, 10*time.Second), r.topic.remove); failure != nil {
-				err = errors.Join(err, fmt.Errorf("topic %s is left behind: %w", name, failure))
+			failure := within(context.WithoutCancel(ctx), r.Timeout, r.topic.remove)
+			if failure != nil && err != nil {
+				err = fmt.Errorf("%w; topic %s is left behind", err, name)
+			} else if failure != nil {
+				err = fmt.Errorf("topic %s is left behind: %w", name, failure)
 			}
 		}()
 	}

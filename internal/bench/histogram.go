@@ -45,7 +45,7 @@ func (h *histogram) quantile(thousandths int64) time.Duration {
 }
 
 func (h *histogram) summary() Latency {
-	milliseconds := func(thousandths int64) float64 { return h.quantile(thousandths).Seconds() * 1000 }
+	milliseconds := func(thousandths int64) float64 { return float64(h.quantile(thousandths)) / 1e6 }
 	return Latency{
 		Samples: h.count(),
 		P50:     milliseconds(500), P90: milliseconds(900), P99: milliseconds(990), P999: milliseconds(999),

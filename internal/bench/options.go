@@ -19,7 +19,7 @@ type Options struct {
 	// A round stops sending after Messages or after Duration, whichever comes first.
 	Messages int
 	Duration time.Duration
-	// Timeout bounds every other step: setting up, the last acknowledgements, reading back.
+	// Timeout bounds every other step: setting up, the last acknowledgements, reading back, deleting.
 	Timeout time.Duration
 
 	Size int
@@ -75,7 +75,7 @@ func (o Options) validate() error {
 	if _, port, err := net.SplitHostPort(o.Address); err != nil || port == "" {
 		return fmt.Errorf("--addr is %q; it must be HOST:PORT", o.Address)
 	}
-	if o.Payload != "random" && o.Payload != "json" {
+	if pools[o.Payload] == nil {
 		return fmt.Errorf("--payload is %q; it must be random or json", o.Payload)
 	}
 	return cmp.Or(

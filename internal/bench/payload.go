@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 )
 
 // stampSize is the room at the front of a payload for its round and its index in that round.
@@ -20,19 +21,22 @@ type payloads struct {
 	pool []byte
 }
 
-func newPayloads(kind string, size int) *payloads {
-	source := rand.NewChaCha8([32]byte{})
-	pool := make([]byte, 0, poolSize+size+256)
-	if kind == "json" {
-		for random := rand.New(source); len(pool) < poolSize+size; {
+// pools has a maker for each kind of payload. A pool runs past poolSize by the largest message.
+var pools = map[string]func() []byte{
+	"random": sync.OnceValue(func() []byte {
+		pool := make([]byte, poolSize+maxSize)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(pool) // never fails
+		return pool
+	}),
+	"json": sync.OnceValue(func() (pool []byte) {
+		for random := rand.New(rand.NewPCG(0, 0)); len(pool) < poolSize+maxSize; {
 			pool = appendOrder(pool, random)
 		}
-	} else {
-		pool = pool[:poolSize+size]
-		_, _ = source.Read(pool) // never fails
-	}
-	return &payloads{size: size, pool: pool}
+		return pool
+	}),
 }
+
+func newPayloads(kind string, size int) *payloads { return &payloads{size: size, pool: pools[kind]()} }
 
 func appendOrder(text []byte, random *rand.Rand) []byte {
 	statuses := [...]string{"created", "paid", "packed", "shipped", "delivered", "refunded"}
