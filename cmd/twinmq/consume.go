@@ -44,7 +44,7 @@ interrupted. With --group, resume where the group stopped and commit what is pri
 	define(flags, &consume.from, oneOf("start", "end"), "from", "PLACE", "start", "start or end; a group's committed offset comes first")
 	define(flags, &subscription.Count, atLeast(1), "count,n", "N", "", "exit after this many messages")
 	defineSwitch(flags, &subscription.ExitAtEnd, "exit-at-end,e", false, "exit after the messages that are there now")
-	consume.targetFlags.define(flags, "text for the values alone, or json for an object to a line")
+	consume.define(flags, "text for the values alone, or json for an object to a line")
 	return command
 }
 

@@ -31,7 +31,7 @@ func newProcess(t *testing.T, environment []string, arguments ...string) *exec.C
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	process := exec.CommandContext(ctx, os.Args[0], arguments...)
-	process.Env = append(environment, asCommand+"=1", "GORACE=atexit_sleep_ms=0")
+	process.Env = append([]string{asCommand + "=1", "GORACE=atexit_sleep_ms=0"}, environment...)
 	return process
 }
 

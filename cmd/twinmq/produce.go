@@ -49,7 +49,7 @@ empty. The exit status is 0 only if the broker acknowledged every message.`,
 	flags.StringArrayVarP(&produce.headers, "header", "H", nil, "a header or property, as `NAME=VALUE`; can repeat")
 	define(flags, &produce.partition, atLeast[int32](0), "partition,p", "N", "", "send to this partition or queue")
 	defineSwitch(flags, &produce.whole, "whole", false, "send all of standard input as one message, byte for byte")
-	produce.targetFlags.define(flags, "text, or json to print each message's partition and offset")
+	produce.define(flags, "text, or json to print each message's partition and offset")
 	return command
 }
 

@@ -1,6 +1,6 @@
 // Package client sends and reads messages for the produce and consume commands, on either wire.
 //
-// It talks to a broker only over the network, so it works with Kafka and RocketMQ too. A message
+// It talks to a broker only over the network, and only with the wires' stock requests. A message
 // counts as sent only once it is acknowledged, and a group's offset moves past a message only once
 // that message has been delivered. No wait for a broker outlasts Target.Timeout.
 package client
