@@ -3,6 +3,7 @@ package scenarios
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,11 +15,13 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/twinmq/twinmq/compat-tests/harness"
 	"github.com/twinmq/twinmq/compat-tests/internal/kafkatest"
 	"github.com/twinmq/twinmq/compat-tests/internal/rocketmqtest"
+	"github.com/twinmq/twinmq/compat-tests/internal/scenario"
 )
 
 // headers alternate between names and values.
@@ -164,8 +167,38 @@ func TestHeadersThatNoPropertyCanHold(t *testing.T) {
 			require.NotEqual(t, "forged", message.GetProperty(name), "%s of %q", name, message.Body)
 		}
 	}
+	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	require.Equal(t, encode("TAGS")+":"+encode("forged"), got[0].GetProperty("KAFKA_HEADER_0"))
+	require.Equal(t, encode(string(written[1].Key)), got[1].GetProperty("KAFKA_KEY"))
+	require.Equal(t, "1", got[3].GetProperty("KAFKA_OMITTED"))
 	require.Equal(t, "eu", got[4].GetProperty("region"))
 	requireSameRecords(t, written, kafkatest.ReadAll(t, broker.KafkaAddr, topic, 0))
+}
+
+func TestPropertyCannotPassForABrokerHeader(t *testing.T) {
+	broker := twinMQ(t)
+	topic := rocketmqtest.NewTopic(t, broker.Target, 1)
+	message := rocketmqtest.Message(topic, 0, "body").WithTag("Paid")
+	message.WithProperty("twinmq-tag", "forged")
+	rocketmqtest.SendSync(t, rocketmqtest.Producer(t, broker.NamesrvAddr), message)
+
+	record := kafkatest.ReadAll(t, broker.KafkaAddr, topic, 0)[0]
+	require.Subset(t, headerMap(record), map[string]string{"twinmq-tag": "Paid", "twinmq-property-twinmq-tag": "forged"})
+	require.Subset(t, consumeAsRocketMQ(t, broker, topic, 1)[0].GetProperties(), map[string]string{"TAGS": "Paid", "twinmq-tag": "forged"})
+}
+
+func TestBadBrokerHeaderFailsItsWholeBatch(t *testing.T) {
+	broker := twinMQ(t)
+	topic := kafkatest.NewTopic(t, broker.KafkaAddr, 1)
+	for _, bad := range [][]kgo.RecordHeader{headers("twinmq-tga", "Paid"), headers("twinmq-tag", "Paid", "twinmq-tag", "Sent")} {
+		client, ctx := kafkatest.Client(t, broker.KafkaAddr, kgo.ManualFlushing()), scenario.Context(t)
+		var outcome kgo.FirstErrPromise
+		client.Produce(ctx, &kgo.Record{Topic: topic, Value: []byte("good")}, outcome.Promise())
+		client.Produce(ctx, &kgo.Record{Topic: topic, Headers: bad}, outcome.Promise())
+		require.NoError(t, client.Flush(ctx))
+		require.ErrorIs(t, outcome.Err(), kerr.InvalidRecord)
+	}
+	require.Empty(t, kafkatest.ReadAll(t, broker.KafkaAddr, topic, 0))
 }
 
 func TestRocketMQBodyAboveKafkasLimitReachesKafkaReaders(t *testing.T) {

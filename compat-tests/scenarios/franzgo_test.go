@@ -45,7 +45,8 @@ func TestFranzGoGroup(t *testing.T) {
 					require.NoError(t, producer.ProduceSync(scenario.Context(t), record).FirstErr())
 				},
 				join: func(deliver func(string)) func() {
-					return pollUntilLeft(franzMember(t, addr, group, topic, append(options, kgo.AutoCommitMarks())...), deliver)
+					options := append(options, kgo.AutoCommitMarks(), kgo.AutoCommitInterval(100*time.Millisecond))
+					return pollUntilLeft(franzMember(t, addr, group, topic, options...), deliver)
 				},
 				committed: func(partition int32) int64 { return kafkatest.Committed(t, addr, group, topic, partition) },
 			})

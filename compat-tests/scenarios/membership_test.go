@@ -17,7 +17,7 @@ const groupPartitions = 4
 type groupClient struct {
 	// produce returns once the broker has acknowledged the value.
 	produce func(partition int32, value string)
-	// join starts a member. Its leave commits what was delivered, and leaves the group.
+	// join starts a member that commits what it has delivered, at its own pace.
 	join      func(deliver func(value string)) (leave func())
 	committed func(partition int32) int64
 }
@@ -42,10 +42,10 @@ func runMembership(t *testing.T, client groupClient) {
 	run.awaitShares("first", "first", "second", "second")
 	leaveSecond()
 	run.awaitShares("first", "first", "first", "first")
-	leaveFirst()
 	for partition := range int32(groupPartitions) {
 		scenario.Await(t, "the committed offset", run.rounds, func() int64 { return client.committed(partition) })
 	}
+	leaveFirst()
 
 	leaveThird := run.join("third")
 	require.Equal(t, []string{"third", "third", "third", "third"}, run.round())

@@ -28,11 +28,7 @@ func TestRocketMQGroup(t *testing.T) {
 		join: func(deliver func(string)) func() {
 			member := rocketmqtest.Push(t, target.NamesrvAddr, rocketmqtest.Subscription{Group: group, Topic: topic},
 				func(message *primitive.MessageExt) { deliver(string(message.Body)) })
-			return func() {
-				// The client advances its offset only after the callback has returned.
-				scenario.Await(t, "the member's own lag", 0, func() int64 { return member.GetOffsetDiffMap()[topic] })
-				assert.NoError(t, member.Shutdown())
-			}
+			return func() { assert.NoError(t, member.Shutdown()) }
 		},
 		committed: func(queue int32) int64 { return conn.Offset(rocketmqtest.QueryOffset, group, topic, int(queue)) },
 	})

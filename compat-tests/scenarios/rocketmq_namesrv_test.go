@@ -41,8 +41,9 @@ func awaitQueues(t *testing.T, namesrvAddr, topic string, want ...string) {
 	})
 }
 
+// This runs alone: while other topics change, the real name server sometimes keeps a stale route.
 func TestRocketMQTopicLifecycle(t *testing.T) {
-	target := rocketMQBroker(t)
+	target := harness.RocketMQ(t)
 	topic := rocketmqtest.NewTopic(t, target, 1)
 	require.Contains(t, rocketMQTopics(t, target.NamesrvAddr), topic)
 	rocketmqtest.CreateTopic(t, target, topic, admin.WithReadQueueNums(2), admin.WithWriteQueueNums(2))
