@@ -4,6 +4,8 @@ package foreign
 
 import (
 	"bytes"
+	"encoding/base64"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -82,9 +84,10 @@ func kafkaCrossings() []crossing {
 			},
 		},
 		{
-			message{Key: []byte("loses"), Value: body, Headers: []header{text("TwinMQ-Keys", "order-2 customer-7")}},
-			message{Value: body, RocketMQ: native{Keys: "order-2 customer-7"}},
+			message{Key: []byte("key"), Value: body, Headers: []header{text("TwinMQ-Keys", "order-2 customer-7")}},
+			message{Value: body, Headers: []header{text("KAFKA_KEY", "a2V5")}, RocketMQ: native{Keys: "order-2 customer-7"}},
 		},
+		{message{Key: []byte{0, 0xff}, Value: body}, message{Value: body, Headers: []header{text("KAFKA_KEY", "AP8=")}}},
 		{message{Value: []byte{0, 1, 2, 0xff}}, message{Value: []byte{0, 1, 2, 0xff}}},
 	}
 }
@@ -126,6 +129,10 @@ func rocketMQCrossings() []crossing {
 			}},
 		},
 		{message{Value: []byte{0, 1, 2, 0xff}}, message{Value: []byte{0, 1, 2, 0xff}}},
+		{
+			message{Value: []byte("body"), Headers: []header{text("twinmq-tag", "Forged")}},
+			message{Value: []byte("body"), Headers: []header{text("twinmq-property-twinmq-tag", "Forged")}},
+		},
 	}
 }
 
@@ -138,33 +145,49 @@ func sortHeaders(messages []message) []message {
 	return sorted
 }
 
-// What a property cannot hold never breaks a pull, and never acts as a system property.
+// What a property cannot hold is escaped or counted. It never breaks a pull, and never acts as a system property.
 func TestAwkwardHeadersToRocketMQ(t *testing.T) {
 	t.Parallel()
 	target := startTwin(t)
 	kafka := javaKafka.start(t, target)
 	topic := kafka.createTopic("awkward")
-	var records []message
-	for _, headers := range [][]header{
-		{{"binary", []byte{0xff, 0, 0xfe}}},
-		{text("smuggled", "a\x02TAGS\x01Forged")},
-		{text("b\x02TAGS", "Forged")},
-		{text("twice", "1"), text("twice", "2")},
-		{text("empty", ""), {"null", nil}},
-		{text("TAGS", "Forged"), text("KEYS", "forged"), text("UNIQ_KEY", "forged"), text("DELAY", "18"), text("TRAN_MSG", "true")},
-		{{"huge", bytes.Repeat([]byte("x"), 40_000)}},
-		nil,
-	} {
-		records = append(records, message{Topic: topic, Value: []byte("body"), Headers: append(headers, text("plain", "kept"))})
+	var crossings []crossing
+	add := func(headers []header, properties ...header) {
+		plain, body := text("plain", "kept"), []byte("body")
+		crossings = append(crossings, crossing{
+			message{Value: body, Headers: append(headers, plain)},
+			message{Value: body, Headers: append(properties, plain)},
+		})
 	}
-	sent := kafka.openProducer("lz4").send(records...)
-	kafka.openConsumer(subscription{topic: topic}).expect(sent)
+	for _, h := range []header{
+		{"binary", []byte{0xff, 0, 0xfe}}, text("empty", ""), {"null", nil},
+		text("smuggled", "a\x02TAGS\x01Forged"), text("b\x02TAGS", "Forged"),
+		text("TAGS", "Forged"), text("KEYS", "forged"), text("UNIQ_KEY", "forged"), text("RETRY_TOPIC", "forged"),
+		text("DELAY", "18"), text("TRAN_MSG", "true"), text("KAFKA_TOMBSTONE", "true"),
+	} {
+		add([]header{h}, escaped(0, h))
+	}
+	add([]header{text("again", "1"), text("again", "2")}, escaped(1, text("again", "2")), text("again", "1"))
+	add([]header{{"huge", bytes.Repeat([]byte("x"), 40_000)}}, text("KAFKA_OMITTED", "1"))
+	add(nil)
+	want := cross(kafka.openProducer("lz4"), "", topic, 0, crossings)
 
 	for _, c := range rocketMQClients {
-		for _, m := range c.start(t, target).openConsumer(subscription{topic: topic}).awaitPositions(sent) {
-			t.Log(m.describe(), m.RocketMQ.SystemProperties)
-		}
+		c.start(t, target).openConsumer(subscription{topic: topic}).expect(want)
 	}
+	for i, c := range crossings {
+		want[i].Headers = c.written.Headers
+	}
+	kafka.openConsumer(subscription{topic: topic}).expect(want)
+}
+
+// escaped returns the property that stands for a record's header at the given index.
+func escaped(index int, h header) header {
+	value := base64.StdEncoding.EncodeToString([]byte(h.Name))
+	if h.Value != nil {
+		value += ":" + base64.StdEncoding.EncodeToString(h.Value)
+	}
+	return text(fmt.Sprint("KAFKA_HEADER_", index), value)
 }
 
 // A service that changes its library continues where it stopped, in either direction.

@@ -50,9 +50,8 @@ type native struct {
 	Flag int32  `json:"flag"`
 
 	// The rest is only reported, and describe leaves it out.
-	StoreTime        int64    `json:"storeTime"`
-	StoredSize       int      `json:"storedSize"`
-	SystemProperties []string `json:"systemProperties"` // names
+	StoreTime  int64 `json:"storeTime"`
+	StoredSize int   `json:"storedSize"`
 }
 
 func text(name, value string) header { return header{name, []byte(value)} }

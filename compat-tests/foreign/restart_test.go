@@ -31,8 +31,14 @@ func TestResumeAfterKill(t *testing.T) {
 		d.awaitCommitted(away.group, consumed)
 		later := p.send(wave(topic, "later")...)
 		d.openConsumer(away.subscription).expect(slices.Concat(backlog, later))
-		survivor.expect(slices.Concat(consumed, backlog, later))
 		d.awaitCommitted(survivor.group, later)
+		// The survivor may read new messages before it learns that it must rejoin, and then reads
+		// them again. What it committed before the kill it must not.
+		got := slices.SortedFunc(slices.Values(survivor.awaitPositions(later)), byPosition)
+		got = slices.CompactFunc(got, func(a, b message) bool {
+			return byPosition(a, b) == 0 && a.Offset >= ends(backlog)[a.Partition]
+		})
+		expectSame(t, survivor.String(), got, slices.Concat(consumed, backlog, later))
 	})
 }
 

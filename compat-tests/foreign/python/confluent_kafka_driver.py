@@ -1,6 +1,6 @@
 """Drives confluent-kafka, and through it librdkafka."""
 
-from functools import cache, partial
+from functools import partial
 from typing import cast
 
 import confluent_kafka as kafka
@@ -91,8 +91,8 @@ def _convert(record: kafka.Message) -> Message:
     )
 
 
-@cache
 def _admin(address: str) -> AdminClient:
+    """A new client for each command: after a broker's restart, an old one waits on a coordinator it has dropped."""
     return AdminClient(_settings(address))
 
 
@@ -100,13 +100,15 @@ def create_topic(address: str, arguments: Arguments) -> None:
     topic = NewTopic(
         arguments["topic"], arguments["partitions"], arguments["replicas"], config=arguments.get("settings", {})
     )
-    _admin(address).create_topics([topic])[arguments["topic"]].result()
+    admin = _admin(address)
+    admin.create_topics([topic])[arguments["topic"]].result()
 
 
 def committed(address: str, arguments: Arguments) -> list[int]:
     partitions = [kafka.TopicPartition(arguments["topic"], index) for index in range(arguments["partitions"])]
     query = kafka.ConsumerGroupTopicPartitions(arguments["group"], partitions)
-    answer = _admin(address).list_consumer_group_offsets([query])[arguments["group"]].result()
+    admin = _admin(address)
+    answer = admin.list_consumer_group_offsets([query])[arguments["group"]].result()
     return [max(each.offset, -1) for each in sorted(answer.topic_partitions)]
 
 

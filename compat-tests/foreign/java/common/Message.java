@@ -9,8 +9,7 @@ record Message(String topic, int partition, long offset, long timestamp, byte[] 
     record Header(String name, byte[] value) { }
 
     /** What a RocketMQ message has beyond a Kafka record. */
-    record Native(String tag, String keys, String id, int flag, long storeTime, int storedSize,
-                  List<String> systemProperties) { }
+    record Native(String tag, String keys, String id, int flag, long storeTime, int storedSize) { }
 
     /** Where the broker put a message. */
     record Receipt(int partition, long offset, String id) { }

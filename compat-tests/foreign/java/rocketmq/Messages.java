@@ -24,17 +24,14 @@ final class Messages {
     /** Properties are sorted by name. The client's own list tells the system's from the user's. */
     static Message incoming(MessageExt message) {
         List<Message.Header> headers = new ArrayList<>();
-        List<String> system = new ArrayList<>();
         new TreeMap<>(message.getProperties()).forEach((name, value) -> {
-            if (MessageConst.STRING_HASH_SET.contains(name)) {
-                system.add(name);
-            } else {
+            if (!MessageConst.STRING_HASH_SET.contains(name)) {
                 headers.add(new Message.Header(name, value.getBytes(StandardCharsets.UTF_8)));
             }
         });
         return new Message(message.getTopic(), message.getQueueId(), message.getQueueOffset(),
             message.getBornTimestamp(), null, message.getBody(), headers,
             new Message.Native(message.getTags(), message.getKeys(), message.getMsgId(), message.getFlag(),
-                message.getStoreTimestamp(), message.getStoreSize(), system));
+                message.getStoreTimestamp(), message.getStoreSize()));
     }
 }
