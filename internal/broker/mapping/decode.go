@@ -39,7 +39,8 @@ func (d *Decoder) Decode(batch kafka.Batch, record *kafka.Record, items *codec.D
 
 // restore undoes Encoder.split.
 func (d *Decoder) restore(record *kafka.Record, hidden rocketmq.Properties) {
-	properties := append(d.message.Properties, hidden...)
+	properties := d.message.Properties
+	properties = append(properties, hidden...)
 	if record.Key != nil {
 		properties = rocketmq.AppendProperty(properties, propertyKeys, record.Key)
 	}
