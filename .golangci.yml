@@ -125,6 +125,8 @@ linters:
     funlen:
       lines: 90
       statements: -1
+    gocritic:
+      disabled-checks: [mapKey] # tests key their cases by raw input, white space included
     revive:
       rules:
         - name: context-keys-type

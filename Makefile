@@ -58,13 +58,15 @@ verify-simulation:
 	go test -count=1 -timeout 60m -tags verify ./internal/broker/... ./store/...
 
 # `go test -list` prints a package's targets and then "ok PACKAGE"; -fuzz takes one target at a time.
+# By default, shrinking one new input may take a minute, which would leave no time for fuzzing.
 verify-fuzz:
 	@listing=$$(go test -list '^Fuzz' ./...) || { echo "$$listing"; exit 1; }; \
 	targets=$$(echo "$$listing" | awk '/^Fuzz/ { names[n++] = $$1 } /^ok/ { for (i = 0; i < n; i++) print $$2 "," names[i]; n = 0 }'); \
 	[ -n "$$targets" ] || { echo "found no fuzz target" >&2; exit 1; }; \
 	for target in $$targets; do \
 		echo "fuzzing $${target#*,} in $${target%,*} for $(FUZZ_TIME)"; \
-		go test -run '^$$' -fuzz "^$${target#*,}\$$" -fuzztime $(FUZZ_TIME) "$${target%,*}" || exit 1; \
+		go test -run '^$$' -fuzz "^$${target#*,}\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 200x \
+			"$${target%,*}" || exit 1; \
 	done
 
 verify-crash: build
