@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,8 +29,24 @@ type fixture struct {
 	t       testing.TB
 	broker  *broker.Broker
 	server  *Server
-	clock   *clock.Manual
+	clock   *holdClock
 	address string
+}
+
+// holdTime is how long these tests let a pull wait; nothing else sets a timer for it.
+const holdTime = 15_321 * time.Millisecond
+
+// holdClock counts the pulls that have begun to wait.
+type holdClock struct {
+	*clock.Manual
+	holds atomic.Int32
+}
+
+func (c *holdClock) AfterFunc(delay time.Duration, f func()) clock.Timer {
+	if delay == holdTime {
+		defer c.holds.Add(1)
+	}
+	return c.Manual.AfterFunc(delay, f)
 }
 
 func start(t testing.TB, options broker.Options) *fixture {
@@ -38,7 +55,7 @@ func start(t testing.TB, options broker.Options) *fixture {
 
 func startNamed(t testing.TB, options broker.Options, name string, nameServers ...string) *fixture {
 	t.Helper()
-	f := &fixture{t: t, clock: clock.NewManual(time.UnixMilli(1_800_000_000_000))}
+	f := &fixture{t: t, clock: &holdClock{Manual: clock.NewManual(time.UnixMilli(1_800_000_000_000))}}
 	options.Clock, options.Logger = f.clock, slog.New(slog.DiscardHandler)
 	f.broker = brokertest.Open(t, options)
 	identity := rocketmqconfig.Identity{ClusterName: "Pay", BrokerName: name, Host: "127.0.0.1", Port: advertisedPort}

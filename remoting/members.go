@@ -30,15 +30,15 @@ type members struct {
 	logger *slog.Logger
 
 	mu        sync.RWMutex
-	byID      map[string]*client
 	byGroup   map[string]map[string]*client   // then by id
 	bySession map[*session]map[string]*client // then by id
 }
 
-// client is a consuming process. It is in at least one group.
+// client is one id on one connection, and is in at least one group. An id is unique only within a
+// group: containers on different machines often have the same address and process id.
 type client struct {
 	id       string
-	session  *session // of its last heartbeat
+	session  *session
 	groups   map[string]subscriptions
 	deadline time.Time
 	expiry   clock.Timer
@@ -57,7 +57,6 @@ func newMembers(now clock.Clock, logger *slog.Logger) *members {
 	return &members{
 		clock:     now,
 		logger:    logger,
-		byID:      map[string]*client{},
 		byGroup:   map[string]map[string]*client{},
 		bySession: map[*session]map[string]*client{},
 	}
@@ -68,30 +67,20 @@ func newMembers(now clock.Clock, logger *slog.Logger) *members {
 func (m *members) heartbeat(s *session, id string, groups map[string]subscriptions) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c := m.byID[id]
-	if c == nil && len(groups) == 0 {
-		return nil
-	}
-	if m.bySession[s][id] == nil && len(m.bySession[s]) >= maxClientsPerConnection {
-		return rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "at most %d client ids can share a connection", maxClientsPerConnection)
-	}
+	c := m.bySession[s][id]
 	if c == nil {
+		if len(groups) == 0 {
+			return nil
+		}
+		if len(m.bySession[s]) >= maxClientsPerConnection {
+			return rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "at most %d client ids can share a connection", maxClientsPerConnection)
+		}
 		c = &client{id: id, session: s}
 		c.expiry = m.clock.AfterFunc(memberLifetime, func() { m.expire(c) })
-		m.byID[id] = c
+		index(m.bySession, s, c)
 	}
-	moved := c.session != s
-	unindex(m.bySession, c.session, id)
-	index(m.bySession, s, c)
-	c.session = s
 	m.extend(c, memberLifetime)
 	m.setGroups(c, groups, "its heartbeat no longer names the group")
-	if moved {
-		// Notices sent to its old connection may have been lost.
-		for group := range groups {
-			s.conn.Write(changeNotice(group))
-		}
-	}
 	return nil
 }
 
@@ -100,7 +89,6 @@ func (m *members) extend(c *client, lifetime time.Duration) {
 	c.expiry.Reset(lifetime)
 }
 
-// setGroups is the one place where membership changes. A client that is left in no group is forgotten.
 func (m *members) setGroups(c *client, groups map[string]subscriptions, whyLeft string) {
 	before := c.groups
 	c.groups = groups
@@ -112,33 +100,40 @@ func (m *members) setGroups(c *client, groups map[string]subscriptions, whyLeft 
 		}
 	}
 	for group, topics := range groups {
-		previous, stays := before[group]
-		if !stays {
-			index(m.byGroup, group, c)
-			m.logger.Info("a RocketMQ consumer joined", "group", group, "client", c.id)
-		}
-		if !stays || !maps.EqualFunc(previous, topics, func(_, _ subscription) bool { return true }) {
-			m.announce(group)
+		if previous, stays := before[group]; !stays {
+			m.join(c, group)
+		} else if !maps.EqualFunc(previous, topics, func(_, _ subscription) bool { return true }) {
+			m.announce(group) // it has other topics
 		}
 	}
-	if len(groups) == 0 {
+	m.forgetIfIdle(c)
+}
+
+// join adds a client to a group, where it takes the place of its id's earlier connection.
+func (m *members) join(c *client, group string) {
+	if earlier := m.byGroup[group][c.id]; earlier != nil {
+		delete(earlier.groups, group)
+		m.forgetIfIdle(earlier)
+	}
+	index(m.byGroup, group, c)
+	m.logger.Info("a RocketMQ consumer joined", "group", group, "client", c.id, "peer", c.session.conn.RemoteAddr())
+	m.announce(group)
+}
+
+func (m *members) forgetIfIdle(c *client) {
+	if len(c.groups) == 0 {
 		c.expiry.Stop()
-		delete(m.byID, c.id)
 		unindex(m.bySession, c.session, c.id)
 	}
 }
 
 func (m *members) announce(group string) {
-	notice := changeNotice(group)
-	for _, c := range m.byGroup[group] {
-		c.session.conn.Write(notice)
-	}
-}
-
-func changeNotice(group string) []byte {
 	notice := rocketmq.NewRequest(rocketmq.RequestMembersChanged).Add("consumerGroup", group)
 	notice.Flag = rocketmq.FlagOneWay
-	return notice.Append(nil)
+	frame := notice.Append(nil)
+	for _, c := range m.byGroup[group] {
+		c.session.conn.Write(frame)
+	}
 }
 
 func (m *members) unregister(id, group string) {
@@ -154,7 +149,7 @@ func (m *members) unregister(id, group string) {
 func (m *members) expire(c *client) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.byID[c.id] == c && !m.clock.Now().Before(c.deadline) {
+	if len(c.groups) > 0 && !m.clock.Now().Before(c.deadline) {
 		m.setGroups(c, nil, "it fell silent")
 	}
 }
@@ -198,15 +193,16 @@ func (m *members) subscription(s *session, group, topic string) (newest subscrip
 	return newest, found
 }
 
-// groupsOf lists the groups that have a member subscribed to a topic, some more than once.
+// groupsOf lists the groups that have a member subscribed to a topic.
 func (m *members) groupsOf(topic string) []string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	var groups []string
-	for _, c := range m.byID {
-		for group, topics := range c.groups {
-			if _, subscribed := topics[topic]; subscribed {
+	for group, clients := range m.byGroup {
+		for _, c := range clients {
+			if _, subscribed := c.groups[group][topic]; subscribed {
 				groups = append(groups, group)
+				break
 			}
 		}
 	}

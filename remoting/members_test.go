@@ -86,6 +86,15 @@ func TestAClientThatReconnectsIsListedOnce(t *testing.T) {
 	f.wantChange("a")
 }
 
+func TestProcessesThatShareAnIDKeepTheirOwnGroups(t *testing.T) {
+	f := startWithTopic(t)
+	f.Expect(rocketmq.ReplyOK, join("172.17.0.2@1", "ship"))
+	f.dial().Expect(rocketmq.ReplyOK, join("172.17.0.2@1", "bill"))
+	f.dial().Expect(rocketmq.ReplyOK, join("172.17.0.2@1")) // only a producer
+	f.wantMembers("ship", "172.17.0.2@1")
+	f.wantMembers("bill", "172.17.0.2@1")
+}
+
 func TestSendBackClosesTheConnectionAndKeepsTheMember(t *testing.T) {
 	f := startWithTopic(t)
 	consumer := f.dial()
@@ -97,7 +106,7 @@ func TestSendBackClosesTheConnectionAndKeepsTheMember(t *testing.T) {
 		members := f.server.members
 		members.mu.RLock()
 		defer members.mu.RUnlock()
-		return members.byID["a"].deadline.Equal(f.clock.Now().Add(reconnectGrace))
+		return members.byGroup["g"]["a"].deadline.Equal(f.clock.Now().Add(reconnectGrace))
 	})
 	f.wantMembers("g", "a")
 	f.clock.Advance(reconnectGrace)

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -45,17 +44,17 @@ func TestPullOutcomes(t *testing.T) {
 	f.refuses(rocketmq.ReplyNoPermission, "read", pullFrom("orders", 4))
 }
 
-// hold starts a pull that may wait for 15 s, and returns once it does.
+// hold starts a pull that may wait, and returns once it does.
 func (f *fixture) hold(offset int64, tags string) <-chan *rocketmq.Command {
 	f.t.Helper()
-	command := pullFrom("orders", offset).Add("sysFlag", "6").Add("suspendTimeoutMillis", "15000").Add("subscription", tags)
-	replies, timers := make(chan *rocketmq.Command, 1), f.clock.Pending()
+	command := pullFrom("orders", offset).Add("sysFlag", "6").AddInt("suspendTimeoutMillis", holdTime.Milliseconds()).Add("subscription", tags)
+	replies, holds := make(chan *rocketmq.Command, 1), f.clock.holds.Load()
 	go func() {
 		if reply, err := f.Call(f.t.Context(), command); err == nil {
 			replies <- reply
 		}
 	}()
-	wiretest.Eventually(f.t, "the pull waits", func() bool { return f.clock.Pending() > timers })
+	wiretest.Eventually(f.t, "the pull waits", func() bool { return f.clock.holds.Load() > holds })
 	return replies
 }
 
@@ -66,7 +65,7 @@ func TestHeldPulls(t *testing.T) {
 	f.want(f.decodePull(wiretest.Receive(t, "the match", held)), rocketmq.ReplyOK, 2, "b")
 
 	held = f.hold(2, "*")
-	f.clock.Advance(15 * time.Second)
+	f.clock.Advance(holdTime)
 	f.want(f.decodePull(wiretest.Receive(t, "the end of the hold", held)), rocketmq.ReplyNothingNew, 2)
 
 	held = f.hold(2, "*")

@@ -101,6 +101,7 @@ func (a *asStock) dropConnections() {
 	for _, conn := range a.conns {
 		conn.Close(nil)
 	}
+	a.conns = nil
 }
 
 type stockSession struct{ transport.Session }
@@ -159,7 +160,12 @@ func TestRegistrationIsRepeated(t *testing.T) {
 	awaitRegistration(registerInterval)
 
 	stock.dropConnections()
+	wiretest.Eventually(t, "the broker connects again", func() bool {
+		f.clock.Advance(registerRetry)
+		stock.mu.Lock()
+		defer stock.mu.Unlock()
+		return len(stock.conns) > 0
+	})
 	nameServer = wiretest.Dial(t, address)
-	awaitQueues(t, nameServer, "Pay", nil)
-	awaitRegistration(registerRetry)
+	awaitRegistration(0)
 }

@@ -6,8 +6,6 @@ type Route struct {
 	Queues  []QueueData  `json:"queueDatas"`
 	// FilterServers must not be nil in a reply, though it is always empty.
 	FilterServers map[string][]string `json:"filterServerTable"`
-	// OrderedQueues, when set, fixes the producers' queues: "broker-a:4;broker-b:4".
-	OrderedQueues string `json:"orderTopicConf,omitempty"`
 }
 
 // Master returns the address of the named broker's master, or "" if the route has none.
@@ -70,7 +68,7 @@ type DataVersion struct {
 	Timestamp    int64 `json:"timestamp"`
 }
 
-// TopicConfigs is a broker's whole topic table, the reply to [RequestAllTopicConfigs].
+// TopicConfigs is a broker's whole topic table.
 type TopicConfigs struct {
 	Version DataVersion            `json:"dataVersion"`
 	Topics  map[string]TopicConfig `json:"topicConfigTable"`

@@ -14,7 +14,6 @@ const (
 	RequestGetOffset         Code = 14
 	RequestCommitOffset      Code = 15
 	RequestUpdateTopic       Code = 17
-	RequestAllTopicConfigs   Code = 21
 	RequestOffsetByTime      Code = 29
 	RequestMaxOffset         Code = 30
 	RequestMinOffset         Code = 31

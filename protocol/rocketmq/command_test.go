@@ -82,7 +82,7 @@ func TestJSONHeaderForms(t *testing.T) {
 	for header, want := range map[string]map[string]string{
 		`{}`:                 {},
 		`{"extFields":null}`: {},
-		" {\r\n\t\"extFields\" : { \"a\" : \"b\" } } \n":                    {"a": "b"},
+		"\t{\r\n\t\"extFields\" : { \"a\" : \"b\" } } \n":                   {"a": "b"},
 		`{"extFields":{"n":-5,"t":true,"gone":null,"e":""}}`:                {"n": "-5", "t": "true", "e": ""},
 		`{"extFields":{"a":"\"\\\/\b\f\n\r\t\u00e9\uD83D\ude00"}}`:          {"a": "\"\\/\b\f\n\r\té😀"},
 		`{"extFields":{"a":"\ud83dx\ude00"}}`:                               {"a": "\uFFFDx\uFFFD"},
