@@ -34,7 +34,7 @@ func runInBothFlushModes(t *testing.T, rounds int) {
 			t.Logf("-seed %d", *seed)
 			random := rand.New(rand.NewPCG(*seed, uint64(i)))
 			// Small segments put rollovers among the moments that a kill can hit.
-			broker := harness.StartTwinMQ(t, "--flush", flush, "--segment-size", "1MiB")
+			broker := harness.StartTwinMQ(t, "--flush", flush, "--segment-size", "128KiB")
 			l := startLoad(t, broker.Target)
 			for round := range rounds {
 				killOnce(t, broker, l, random, round%3 == 1)
