@@ -37,27 +37,36 @@ func runInBothFlushModes(t *testing.T, rounds int) {
 			broker := harness.StartTwinMQ(t, "--flush", flush, "--segment-size", "128KiB")
 			l := startLoad(t, broker.Target)
 			for round := range rounds {
-				killOnce(t, broker, l, random, round%3 == 1)
+				if round%10 == 2 {
+					// A clean stop leaves a checkpoint, which a run writes too little to reach otherwise.
+					interrupt(l, random, broker.Stop)
+					restart(broker, l)
+				}
+				interrupt(l, random, broker.Kill)
+				if round%3 == 1 {
+					broker.Launch()
+					time.Sleep(time.Duration(random.Float64() * float64(broker.StartTime)))
+					broker.Kill()
+				}
+				restart(broker, l)
 			}
 			l.finish(broker.Target)
 		})
 	}
 }
 
-func killOnce(t *testing.T, broker *harness.TwinMQ, l *load, random *rand.Rand, alsoDuringRecovery bool) {
+// interrupt ends the broker at a random moment under load.
+func interrupt(l *load, random *rand.Rand, end func()) {
 	stopRound := l.startRound()
 	defer stopRound()
 	l.awaitProgress()
 	time.Sleep(time.Duration(random.Int64N(int64(250 * time.Millisecond))))
-	broker.Kill()
-	stopRound()
-	if alsoDuringRecovery {
-		broker.Launch()
-		time.Sleep(time.Duration(random.Float64() * float64(broker.StartTime)))
-		broker.Kill()
-	}
-	broker.Start()
+	end()
+}
 
+func restart(broker *harness.TwinMQ, l *load) {
+	t := l.t
+	broker.Start()
 	// The commit that was in flight may have been stored too.
 	acknowledged := l.committed.Load()
 	require.Contains(t, []int64{acknowledged, acknowledged + 1}, kafkatest.Committed(t, broker.KafkaAddr, group, topic, 0), "the group's offset")

@@ -74,11 +74,13 @@ func broadcastInstance(t *testing.T) string {
 	instance := scenario.Name(fmt.Sprintf("twinmq-compat-%d", time.Now().UnixNano()))
 	t.Cleanup(func() {
 		parent := filepath.Join(os.Getenv("HOME"), ".rocketmq_client_go")
-		dirs, _ := filepath.Glob(filepath.Join(parent, "*@"+instance))
+		dirs, _ := filepath.Glob(filepath.Join(parent, "*", "*@"+instance))
 		for _, dir := range dirs {
 			assert.NoError(t, os.RemoveAll(dir))
+			// These go only once they are empty.
+			_ = os.Remove(filepath.Dir(dir))
+			_ = os.Remove(parent)
 		}
-		_ = os.Remove(parent) // Only if it is empty.
 	})
 	return instance
 }
