@@ -45,7 +45,7 @@ type encoder struct {
 }
 
 func newEncoder(p *pull, limit int) *encoder {
-	return &encoder{pull: p, limit: limit, body: buffer.Get(usualPageSize), properties: buffer.Get(0)}
+	return &encoder{pull: p, limit: limit, body: buffer.Get(0), properties: buffer.Get(0)}
 }
 
 func (e *encoder) release() {
@@ -81,7 +81,7 @@ func (e *encoder) add(stored *broker.Message) bool {
 	if fitBody(&message, p.request.Version); !e.hasRoom(&message) {
 		return false
 	}
-	e.body.Grow(message.Size())
+	e.body.Grow(max(message.Size(), usualPageSize-len(e.body.Bytes)))
 	e.body.Bytes = message.Append(e.body.Bytes)
 	return true
 }

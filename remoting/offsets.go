@@ -12,7 +12,7 @@ import (
 )
 
 func (s *Server) commit(group string, queue *broker.Queue, offset int64) (*promise.Promise, error) {
-	return s.broker.CommitOffsets(group, []broker.GroupOffset{{Queue: queue, Offset: offset, LeaderEpoch: -1}})
+	return s.broker.CommitOffsets(group, []broker.GroupOffset{{Queue: queue, Offset: offset, LeaderEpoch: -1, Wire: broker.RocketMQ}})
 }
 
 func (s *Server) namedGroupAndQueue(fields *rocketmq.FieldReader) (group string, queue *broker.Queue, err error) {

@@ -15,15 +15,19 @@ const attachSize = 16 << 10
 // Stamp is an entry's term, its index, and its time in Unix milliseconds.
 type Stamp = commitlog.Stamp
 
-// Batch is messages on their way into a queue.
+// Batch is messages as a queue holds them.
 type Batch struct {
 	Records kafka.Batch
 	// Envelope holds what only RocketMQ has. It is empty for a Kafka producer's batch.
 	Envelope []byte
 	TagMask  uint64
+	Keys     Keys
 	// Owner, if not nil, holds Records, and nothing changes them from here on.
 	Owner *buffer.Buffer
 }
+
+// Size is about what the batch takes on disk.
+func (b *Batch) Size() int { return len(b.Records) + len(b.Envelope) + len(b.Keys) + trailerSize }
 
 // Entry gathers facts that are appended, recovered and lost only together.
 type Entry struct {
@@ -93,8 +97,8 @@ func (e *Entry) AddBatch(queue uint64, baseOffset int64, batch *Batch) Fact {
 	if attach {
 		copied = copied[:kafka.BatchHeaderSize]
 	}
-	e.inline.Grow(factHeaderSize + len(copied) + len(batch.Envelope) + trailerSize)
-	out := appendFactHeader(e.inline.Bytes, KindBatch, len(batch.Records)+len(batch.Envelope)+trailerSize)
+	e.inline.Grow(factHeaderSize + batch.Size() - len(batch.Records) + len(copied))
+	out := appendFactHeader(e.inline.Bytes, KindBatch, batch.Size())
 	bodyAt := len(out)
 	out = append(out, copied...)
 	kafka.Batch(out[bodyAt:]).Place(baseOffset, int32(e.Term))
@@ -104,10 +108,10 @@ func (e *Entry) AddBatch(queue uint64, baseOffset int64, batch *Batch) Fact {
 		e.attachments = append(e.attachments, attachment{envelopeAt - commitlog.HeaderSize, batch.Records.Payload(), batch.Owner})
 		e.attached += len(batch.Records.Payload())
 	}
-	out = append(out, batch.Envelope...)
+	out = append(append(out, batch.Envelope...), batch.Keys...)
 	out = binary.BigEndian.AppendUint64(out, queue)
 	out = binary.BigEndian.AppendUint64(out, batch.TagMask)
-	out = binary.BigEndian.AppendUint32(out, uint32(len(batch.Envelope)))
+	out = binary.BigEndian.AppendUint32(out, uint32(batch.Keys.Len()))
 	e.inline.Bytes = binary.BigEndian.AppendUint32(out, crc32.Checksum(out[envelopeAt:], castagnoli))
 	return Fact{Kind: KindBatch, Body: e.inline.Bytes[bodyAt:]}
 }

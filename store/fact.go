@@ -15,7 +15,7 @@ type Kind uint8
 
 // The store's own kinds of fact.
 const (
-	// KindBatch appends a batch to a queue: the Kafka batch, its envelope, and a trailer.
+	// KindBatch appends a batch to a queue: the Kafka batch, its envelope, its keys and a trailer.
 	KindBatch Kind = 1
 	// KindTrim moves a queue's start: queue id, offset.
 	KindTrim Kind = 2
@@ -26,11 +26,11 @@ const (
 // A fact is its kind, the length of its body, and the body.
 const factHeaderSize = 1 + 4
 
-// The trailer is queue id, tag mask, the envelope's length, and a checksum of envelope and trailer.
-// With the Kafka batch first, a fetch reads a fact straight into its reply and cuts the rest off.
+// The trailer is queue id, tag mask, the number of keys, and a checksum of all after the Kafka
+// batch. With the Kafka batch first, a fetch reads a fact straight into its reply and cuts the rest off.
 const trailerSize = 8 + 8 + 4 + 4
 
-// BatchOverhead is what a Location's size counts beside the Kafka batch and its envelope.
+// BatchOverhead is the least that a Location's size counts beside the Kafka batch.
 const BatchOverhead = trailerSize
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -60,9 +60,17 @@ func (f Fact) Batch() (queue uint64, header kafka.Batch) {
 
 func (f Fact) tagMask() uint64 { return binary.BigEndian.Uint64(f.Body[len(f.Body)-trailerSize+8:]) }
 
+// Keys returns the keys of a KindBatch fact.
+func (f Fact) Keys() Keys {
+	end := len(f.Body) - trailerSize
+	return f.Body[end-f.keysSize() : end]
+}
+
+func (f Fact) keysSize() int { return keySize * int(binary.BigEndian.Uint32(f.Body[len(f.Body)-8:])) }
+
 func (f Fact) check() error {
 	switch size := len(f.Body); {
-	case f.Kind == KindBatch && size < kafka.BatchHeaderSize+trailerSize,
+	case f.Kind == KindBatch && (size < trailerSize || size < kafka.BatchHeaderSize+f.keysSize()+trailerSize),
 		f.Kind == KindTrim && size != 16,
 		f.Kind == KindDrop && size != 8:
 		return errMalformedFact
@@ -100,20 +108,23 @@ func eachFact(encoded []byte, attachments []attachment, visit func(fact Fact, at
 }
 
 // splitBatch takes apart a whole KindBatch body, and verifies every byte that a checksum covers.
-func splitBatch(body []byte, queue uint64) (records kafka.Batch, envelope []byte, err error) {
-	records, rest, err := kafka.CutBatch(body)
-	if err != nil {
-		return nil, nil, err
+func splitBatch(body []byte, queue uint64) (batch Batch, err error) {
+	var rest []byte
+	if batch.Records, rest, err = kafka.CutBatch(body); err != nil {
+		return Batch{}, err
 	}
-	if len(rest) < trailerSize {
-		return nil, nil, errMalformedFact
+	fact := Fact{Kind: KindBatch, Body: body}
+	if len(rest) < trailerSize || len(rest) < trailerSize+fact.keysSize() {
+		return Batch{}, errMalformedFact
 	}
-	covered, trailer := rest[:len(rest)-4], rest[len(rest)-trailerSize:]
+	covered := rest[:len(rest)-4]
 	if binary.BigEndian.Uint32(rest[len(covered):]) != crc32.Checksum(covered, castagnoli) {
-		return nil, nil, errors.New("the envelope does not match its checksum")
+		return Batch{}, errors.New("the envelope does not match its checksum")
 	}
-	if stored := binary.BigEndian.Uint64(trailer); stored != queue {
-		return nil, nil, fmt.Errorf("the batch belongs to queue %d, not %d", stored, queue)
+	if stored, _ := fact.Batch(); stored != queue {
+		return Batch{}, fmt.Errorf("the batch belongs to queue %d, not %d", stored, queue)
 	}
-	return records, rest[:len(rest)-trailerSize], nil
+	batch.Keys, batch.TagMask = fact.Keys(), fact.tagMask()
+	batch.Envelope = rest[:len(rest)-trailerSize-len(batch.Keys)]
+	return batch, nil
 }

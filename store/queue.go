@@ -2,10 +2,11 @@ package store
 
 import (
 	"errors"
+	"io/fs"
 
 	"github.com/twinmq/twinmq/internal/buffer"
 	"github.com/twinmq/twinmq/internal/promise"
-	"github.com/twinmq/twinmq/protocol/kafka"
+	"github.com/twinmq/twinmq/store/internal/archive"
 	"github.com/twinmq/twinmq/store/internal/commitlog"
 	"github.com/twinmq/twinmq/store/internal/consumequeue"
 )
@@ -31,9 +32,16 @@ func (s *Store) Queue(id uint64) Queue { return Queue{store: s, id: id, index: s
 // Bounds returns the first offset that may be read, and the one after the last.
 func (q Queue) Bounds() (start, end int64) { return q.index.Bounds() }
 
-// Ends returns the first and last batch that are still stored, if there are any. For a moment after
-// a trim the first may lie below the start.
-func (q Queue) Ends() (first, last Location, found bool) { return q.index.Ends() }
+// Ends returns the first and last batch that are still stored, if there are any. The first may lie
+// below the start.
+func (q Queue) Ends() (first, last Location, found bool) {
+	first, last, found = q.index.Ends()
+	start, _ := q.Bounds()
+	if files := q.archived(start); len(files) > 0 {
+		return files[0].First, last, true
+	}
+	return first, last, found
+}
 
 // Dropped reports whether the queue was deleted.
 func (q Queue) Dropped() bool { return q.index.Dropped() }
@@ -47,42 +55,81 @@ func (q Queue) Unwatch(waker promise.Waker) { q.index.Unwatch(waker) }
 
 // Search returns the first batch for which matches holds, which must then hold for all later ones.
 func (q Queue) Search(matches func(*Location) bool) (location Location, found bool, err error) {
+	// The log comes first: a batch is in the archive before it leaves the log, so none is missed.
 	err = q.store.withRebuild(func() (err error) {
 		location, found, err = q.index.Search(matches)
 		return err
 	})
+	if err == nil {
+		start, _ := q.Bounds()
+		if archived, older, err := q.store.archive.Search(q.archived(start), matches); older || err != nil {
+			return archived, older, err
+		}
+	}
 	return location, found && matches(&location), err
 }
 
+func (q Queue) archived(after int64) []*archive.File { return q.store.archive.Files(q.id, after) }
+
 // Scan visits the batches in order from the one that holds or follows an offset, until visit
-// returns false or an error.
+// returns false or an error. If a batch moves while visit loads it, it is visited again.
 func (q Queue) Scan(offset int64, visit func(Location) (more bool, err error)) error {
 	q.store.scans <- struct{}{}
 	defer func() { <-q.store.scans }()
-	return q.store.withRebuild(func() error {
-		return q.index.Scan(offset, func(location Location) (bool, error) {
-			offset = location.EndOffset() // where to go on after a rebuild
-			return visit(location)
-		})
-	})
+	stopped := false
+	step := func(location Location) (more bool, err error) {
+		if location.File == 0 && location.BaseOffset > offset && len(q.archived(offset)) > 0 {
+			return false, nil // what lies between was archived under this scan
+		}
+		if more, err = visit(location); err == nil {
+			offset, stopped = location.EndOffset(), !more
+		}
+		return more, err
+	}
+	for !stopped {
+		var err error
+		files := q.archived(offset)
+		if len(files) > 0 {
+			_, err = q.store.archive.Scan(files[0], offset, step)
+		} else {
+			err = q.store.withRebuild(func() error { return q.index.Scan(offset, step) })
+		}
+		now := q.archived(offset)
+		switch moved := len(files) > 0 && (len(now) == 0 || now[0] != files[0]) || len(files) == 0 && len(now) > 0; {
+		case !moved:
+			return err
+		case err != nil && !errors.Is(err, ErrDeleted) && !errors.Is(err, fs.ErrNotExist):
+			return err
+		}
+	}
+	return nil
 }
 
-// Load appends a batch's Kafka form to into, verified, and returns it with its envelope. The
-// envelope lies just past the buffer's length, and is valid until the buffer next grows.
-func (q Queue) Load(location Location, into *buffer.Buffer) (records kafka.Batch, envelope []byte, err error) {
+// Load appends a batch's Kafka form to into, verified, and returns the batch. Its envelope and keys
+// lie just past the buffer's length, and are valid until the buffer next grows.
+func (q Queue) Load(location Location, into *buffer.Buffer) (batch Batch, err error) {
 	before := len(into.Bytes)
 	body := into.Extend(int(location.Size))
 	into.Bytes = into.Bytes[:before]
-	if err := q.store.log.ReadAt(body, location.Position); err != nil {
-		return nil, nil, err
-	}
-	records, envelope, err = splitBatch(body, q.id)
-	if err == nil && (records.BaseOffset() != location.BaseOffset || records.LeaderEpoch() != location.Term) {
-		err = errors.New("the batch's offset or term differs from its index entry")
+	if location.File == 0 {
+		err = q.store.log.ReadAt(body, location.Position)
+	} else {
+		err = q.store.archive.ReadAt(body, location.File, location.Position)
 	}
 	if err != nil {
-		return nil, nil, q.store.log.Damaged(location.Position, err.Error())
+		return Batch{}, err
 	}
-	into.Bytes = into.Bytes[:before+len(records)]
-	return records, envelope, nil
+	batch, err = splitBatch(body, q.id)
+	if err == nil && (batch.Records.BaseOffset() != location.BaseOffset || batch.Records.LeaderEpoch() != location.Term) {
+		err = errors.New("the batch's offset or term differs from its index entry")
+	}
+	switch {
+	case err == nil:
+		into.Bytes = into.Bytes[:before+len(batch.Records)]
+		return batch, nil
+	case location.File == 0:
+		return Batch{}, q.store.log.Damaged(location.Position, err.Error())
+	default:
+		return Batch{}, q.store.archive.Damaged(location.File, location.Position, err.Error())
+	}
 }

@@ -2,42 +2,85 @@ package store
 
 import (
 	"errors"
+	"io/fs"
+	"path/filepath"
 	"sync/atomic"
 )
 
 // ErrDiskFull refuses a write that would leave no room for indexes, checkpoints and deletions.
 var ErrDiskFull = errors.New("the disk is full")
 
-// The margin is a sixteenth of the disk, within these bounds.
-const smallestMargin, largestMargin = 256 << 10, 64 << 20
+const (
+	// The margin is a sixteenth of the disk within these bounds, and more for many queues.
+	smallestMargin, largestMargin = 256 << 10, 64 << 20
+	// queueMargin is a queue's first index block and its share of the checkpoints.
+	queueMargin = 5 << 10
+
+	// ballastHeader is all that the ballast holds: magic and format version.
+	ballastHeader = "TMQB\x00\x00\x00\x01"
+)
 
 // space counts down the free bytes between two measurements.
 type space struct {
 	free, margin atomic.Int64
+	// Used only by MeasureSpace.
+	measured, hasBallast bool
 }
 
-// MeasureSpace asks the filesystem how much is free. Reserve relies on regular calls.
+// MeasureSpace asks the filesystem how much is free. Reserve relies on regular calls, from one
+// goroutine.
+//
+// Freeing a segment takes checkpoints, and those take space. So that another program cannot wedge the
+// broker by taking the last of it, a ballast file holds half a margin, and is given up when needed.
 func (s *Store) MeasureSpace() error {
-	free, total, err := s.options.FS.Space(s.options.Directory)
-	if err == nil {
-		s.space.margin.Store(min(max(total/16, smallestMargin), largestMargin))
-		s.space.free.Store(free)
+	files, path := s.options.FS, filepath.Join(s.options.Directory, "ballast")
+	free, total, err := files.Space(s.options.Directory)
+	if err != nil {
+		return err
 	}
+	margin := min(max(total/16, smallestMargin), largestMargin) + min(queueMargin*int64(s.queues.Count()), total/4)
+	s.space.margin.Store(margin)
+	s.space.free.Store(free)
+	switch {
+	case free < margin/2:
+		s.space.hasBallast = false
+		if err = files.Remove(path); errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+	case free > 2*margin && !s.space.hasBallast && s.space.measured: // not at the start, which it would slow
+		err = s.makeBallast(path, margin/2)
+		s.space.hasBallast = err == nil
+	}
+	s.space.measured = true
 	return err
+}
+
+func (s *Store) makeBallast(path string, size int64) error {
+	file, err := s.options.FS.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt([]byte(ballastHeader), 0)
+	return errors.Join(err, file.Allocate(0, size), file.Close())
 }
 
 // Reserve claims disk for messages of that size before they are decided. Other facts claim nothing:
 // they live off the margin, so that consumers and deletions go on when the disk is full.
-func (s *Store) Reserve(size int) error {
+func (s *Store) Reserve(size int) error { return s.reserve(size, s.space.margin.Load()) }
+
+func (s *Store) reserve(size int, margin int64) error {
 	// Each batch also costs its fact's framing and an index entry.
 	const overhead = 128
 	claim := int64(size) + overhead
-	if s.space.free.Load()-claim < s.space.margin.Load() {
+	if s.space.free.Load()-claim < margin {
 		return ErrDiskFull
 	}
 	s.space.free.Add(-claim)
 	return nil
 }
 
-// Full reports whether even the smallest message would be refused.
+// Full reports whether even a small message would be refused.
 func (s *Store) Full() bool { return s.space.free.Load() < s.space.margin.Load()+4096 }
+
+// scarce reports whether the disk is full or close to it.
+func (s *Store) scarce() bool { return s.space.free.Load() < 2*s.space.margin.Load() }

@@ -1,5 +1,5 @@
-// Package store keeps the broker's facts on disk: the commit log, the consume queues that index it,
-// and checkpoints. It serves internal/broker and is not meant for other programs.
+// Package store keeps the broker's facts on disk: the commit log, the consume queues and key index
+// that point into it, the archive of what outlives it, and checkpoints. It serves internal/broker and is not meant for other programs.
 //
 // The store decides nothing and starts no goroutine. Its user appends entries from one goroutine,
 // commits them in the same order from one goroutine, and chooses when to sync, checkpoint and
@@ -7,6 +7,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -17,9 +18,11 @@ import (
 	"sync/atomic"
 
 	"github.com/twinmq/twinmq/internal/vfs"
+	"github.com/twinmq/twinmq/store/internal/archive"
 	"github.com/twinmq/twinmq/store/internal/checkpoint"
 	"github.com/twinmq/twinmq/store/internal/commitlog"
 	"github.com/twinmq/twinmq/store/internal/consumequeue"
+	"github.com/twinmq/twinmq/store/internal/keyindex"
 )
 
 // ErrSyncFailed wraps the error of a sync. The kernel may have dropped the unsynced pages, so only
@@ -44,6 +47,8 @@ type Store struct {
 	lock    io.Closer
 	log     *commitlog.Log
 	queues  *consumequeue.Set
+	archive *archive.Archive
+	index   *keyindex.Table
 	space   space
 	// scans bounds the threads that wait for the disk.
 	scans chan struct{}
@@ -96,7 +101,14 @@ func Open(options Options) (*Store, error) {
 		s.log, err = commitlog.Open(commitlog.Options{
 			FS: files, Directory: logDirectory, SegmentSize: options.SegmentSize,
 			AllocationStep: s.space.margin.Load() / 8, Random: options.Random, Logger: options.Logger,
-		}, s.shelf.Empty())
+		}, s.shelf.Published() == 0)
+	}
+	from := cmp.Or(s.opened, &checkpoint.Checkpoint{})
+	if err == nil {
+		s.archive, err = archive.Open(files, filepath.Join(directory, "archive"), from.Archive)
+	}
+	if err == nil {
+		s.index, err = keyindex.Open(files, filepath.Join(directory, "index"), from.Index)
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
@@ -126,10 +138,11 @@ func (s *Store) Recover(apply Apply) (last Stamp, clean bool, err error) {
 		return Stamp{}, false, err
 	}
 	s.committed, err = s.log.Recover(from.Cursor, func(entry *commitlog.Entry) error {
-		if err := s.dispatch(entry.Body, nil, entry.Cursor, len(entry.Body), apply); err != nil || !s.queues.Crowded() {
+		if err := s.dispatch(entry.Body, nil, entry.Cursor, len(entry.Body), apply); err != nil || !s.crowded() {
 			return err
 		}
-		return s.queues.Flush()
+		s.index.Freeze()
+		return errors.Join(s.queues.Flush(), s.index.Flush())
 	})
 	s.committedEnd.Store(s.committed.Position)
 	s.checkpointAt.Store(from.Cursor.Position + checkpointInterval)
@@ -196,6 +209,10 @@ func (s *Store) dispatch(facts []byte, attachments []attachment, end commitlog.C
 		switch fact.Kind {
 		case KindBatch:
 			queue, entry := indexEntry(fact, end.Stamp, end.Position-int64(size-at), length)
+			// Keys first, so that whoever sees the message can find it.
+			for key, delta := range fact.Keys().All() {
+				s.index.Add(IndexEntry{Key: key, Time: end.Time, Queue: queue, Offset: entry.BaseOffset + int64(delta)})
+			}
 			s.queues.Queue(queue).Append(entry)
 		case KindTrim:
 			s.queues.Queue(binary.BigEndian.Uint64(fact.Body)).Trim(int64(binary.BigEndian.Uint64(fact.Body[8:])))
@@ -217,5 +234,7 @@ func indexEntry(fact Fact, stamp Stamp, position int64, size int) (queue uint64,
 // Close closes the files and unlocks the directory. It syncs nothing: a checkpoint does that.
 func (s *Store) Close() error {
 	s.queues.Close()
+	s.archive.Close()
+	s.index.Close()
 	return errors.Join(s.log.Close(), s.lock.Close())
 }

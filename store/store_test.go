@@ -132,8 +132,8 @@ func TestBatchesOfEverySizeReadBack(t *testing.T) {
 	for range 2 {
 		got, queue := buffer.Get(0), s.Queue(3)
 		must(t, queue.Scan(0, func(location Location) (bool, error) {
-			_, envelope, err := queue.Load(location, got)
-			return string(envelope) == "envelope", err
+			batch, err := queue.Load(location, got)
+			return string(batch.Envelope) == "envelope", err
 		}))
 		if !bytes.Equal(got.Bytes, want) {
 			t.Fatalf("read %d bytes that differ from the %d written", len(got.Bytes), len(want))
@@ -173,7 +173,7 @@ func FuzzFacts(f *testing.F) {
 		err := eachFact(encoded, nil, func(fact Fact, at, size int) error {
 			if fact.Kind == KindBatch {
 				queue, _ := indexEntry(fact, Stamp{}, 0, size)
-				_, _, _ = splitBatch(fact.Body, queue)
+				_, _ = splitBatch(fact.Body, queue)
 			}
 			again = AppendFact(again, fact.Kind, encoded[at:at+size])
 			return nil

@@ -18,6 +18,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
@@ -62,6 +63,8 @@ type Broker struct {
 	view      view
 	clusterID string
 	term      int32
+
+	groupDeletions atomic.Int64
 
 	stopJanitor context.CancelFunc
 	janitor     sync.WaitGroup

@@ -55,36 +55,43 @@ func (c *recordCursor) advance(from int64, visit func(*recordCursor, *kafka.Reco
 // 32 messages at a time, and would otherwise read and inflate a Kafka batch once for each pull.
 type batchCache struct {
 	mu      sync.Mutex
-	batches map[int64]*list.Element // by position in the log
-	recency list.List               // of *cachedBatch, most recent first
+	batches map[place]*list.Element
+	recency list.List // of *cachedBatch, most recent first
 	size    int
 }
 
+// place is where a batch is stored, which no other batch ever is.
+type place struct {
+	file     uint32
+	position int64
+}
+
 type cachedBatch struct {
-	position  int64
+	position  place
 	size      int
 	bookmarks []recordCursor
 }
 
 // eachRecord visits a batch's records from an offset on, and reports whether it reached the end.
 func (q *Queue) eachRecord(location store.Location, offset int64, visit func(*recordCursor, *kafka.Record) bool) (finished bool, err error) {
-	from := offset - location.BaseOffset
+	from, position := offset-location.BaseOffset, place{location.File, location.Position}
 	if location.Span > 1 {
-		if bookmarks := q.cache.find(location.Position); bookmarks != nil {
+		if bookmarks := q.cache.find(position); bookmarks != nil {
 			after := sort.Search(len(bookmarks), func(index int) bool { return int64(bookmarks[index].nextDelta) > from })
 			cursor := bookmarks[max(after-1, 0)]
 			if finished, err = cursor.advance(from, visit); finished {
-				q.cache.forget(location.Position)
+				q.cache.forget(position)
 			}
 			return finished, err
 		}
 	}
 	raw := buffer.Get(int(location.Size))
 	defer raw.Release()
-	records, envelope, err := q.stored.Load(location, raw)
+	batch, err := q.stored.Load(location, raw)
 	if err != nil {
 		return false, err
 	}
+	records, envelope := batch.Records, batch.Envelope
 	payload, inflated, err := inflate(records)
 	if err != nil {
 		return false, err
@@ -95,14 +102,14 @@ func (q *Queue) eachRecord(location store.Location, offset int64, visit func(*re
 	cursor := recordCursor{header: records, payload: payload, items: mapping.Items(envelope)}
 	finished, err = cursor.advance(from, visit)
 	if err == nil && len(cursor.payload) > 0 && len(payload) >= smallestCachedBatch {
-		q.cache.keep(location.Position, recordCursor{
+		q.cache.keep(position, recordCursor{
 			header: slices.Clone(records[:kafka.BatchHeaderSize]), payload: slices.Clone(payload), items: mapping.Items(slices.Clone(envelope)),
 		})
 	}
 	return finished, err
 }
 
-func (c *batchCache) find(position int64) []recordCursor {
+func (c *batchCache) find(position place) []recordCursor {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	element := c.batches[position]
@@ -118,7 +125,7 @@ func cachedIn(element *list.Element) *cachedBatch {
 	return batch
 }
 
-func (c *batchCache) keep(position int64, cursor recordCursor) {
+func (c *batchCache) keep(position place, cursor recordCursor) {
 	const bookmarkSize = 96
 	batch := &cachedBatch{position: position, size: len(cursor.payload) + len(cursor.items.Rest)}
 	count, before := 0, cursor
@@ -134,7 +141,7 @@ func (c *batchCache) keep(position int64, cursor recordCursor) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.batches == nil {
-		c.batches = map[int64]*list.Element{}
+		c.batches = map[place]*list.Element{}
 	}
 	c.remove(position)
 	for c.size > 0 && c.size+batch.size > batchCacheSize {
@@ -143,13 +150,13 @@ func (c *batchCache) keep(position int64, cursor recordCursor) {
 	c.batches[position], c.size = c.recency.PushFront(batch), c.size+batch.size
 }
 
-func (c *batchCache) forget(position int64) {
+func (c *batchCache) forget(position place) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.remove(position)
 }
 
-func (c *batchCache) remove(position int64) {
+func (c *batchCache) remove(position place) {
 	if element := c.batches[position]; element != nil {
 		c.size -= cachedIn(element).size
 		c.recency.Remove(element)

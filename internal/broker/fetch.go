@@ -27,13 +27,13 @@ func (b *Broker) ReadBatches(topic *Topic, partition int, offset int64, maxBytes
 		if !fits(int(location.Size) - store.BatchOverhead) {
 			return false, nil
 		}
-		records, envelope, err := queue.stored.Load(location, into)
+		batch, err := queue.stored.Load(location, into)
 		if err != nil {
 			return false, err
 		}
-		if mapping.NeedsInflating(envelope) {
+		if mapping.NeedsInflating(batch.Envelope) {
 			into.Bytes = into.Bytes[:before]
-			inflated, err := mapping.InflateBodies(records, envelope)
+			inflated, err := mapping.InflateBodies(batch.Records, batch.Envelope)
 			if err != nil {
 				return false, err
 			}

@@ -27,7 +27,18 @@ type GroupOffset struct {
 	// LeaderEpoch is -1 for none.
 	LeaderEpoch int32
 	Metadata    string
+	// Wire is that of the client who commits. It is not stored.
+	Wire Wire
 }
+
+// Wire is one of the two protocols.
+type Wire uint8
+
+// The wires.
+const (
+	Kafka Wire = iota
+	RocketMQ
+)
 
 // admitGroup returns a group as decided, or nil if it is new and there is room for it.
 func (b *Broker) admitGroup(name string) (*state.Group, error) {
@@ -55,9 +66,11 @@ func (b *Broker) CommitOffsets(name string, offsets []GroupOffset) (*promise.Pro
 				continue
 			}
 			next := state.Offset{Offset: item.Offset, LeaderEpoch: item.LeaderEpoch, Metadata: item.Metadata}
-			// A commit without an epoch cannot say whether it counts messages that were lost.
-			if limit, clamped := group.Clamp(queue); clamped && next.LeaderEpoch < 0 {
+			// A RocketMQ client may be counting messages that were lost. A Kafka client has found out.
+			if limit, clamped := group.Clamp(queue); clamped && item.Wire == RocketMQ {
 				next.Offset = min(next.Offset, limit)
+			} else if clamped {
+				state.ReleaseClamp(d, name, queue)
 			}
 			// Once one has changed all count, because a queue may be listed twice.
 			if current, found := group.Offset(queue); !found || current != next || len(changed) > 0 {
@@ -143,6 +156,7 @@ func (b *Broker) DeleteOffsets(ctx context.Context, name string, queues []*Queue
 
 // DeleteGroup removes a group with its offsets and locks.
 func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
+	defer b.groupDeletions.Add(1)
 	return b.changeGroup(ctx, name, func(d *sequencer.Decision, _ *state.Group) { state.DeleteGroup(d, name) })
 }
 
@@ -183,8 +197,12 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 // ResumeOffset returns where a RocketMQ group that asks for an offset must read. That is another
 // offset only after a power loss, until the group has been served from where the queue then ended.
 func (b *Broker) ResumeOffset(ctx context.Context, name string, queue *Queue, offset int64) (int64, error) {
-	changed := false
-	gate, err := b.sequencer.Decide(func(d *sequencer.Decision) error {
+	// Clamps are set only at a start, so all but a group's first pull bypass the sequencer.
+	asked, deletions := offset, b.groupDeletions.Load()
+	if seen, _ := queue.resumed.Load(name); seen == deletions {
+		return offset, nil
+	}
+	err := b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
 		decided := b.state.Queues[queue.name.ID]
 		if decided == nil {
 			return queue.deleted()
@@ -197,18 +215,16 @@ func (b *Broker) ResumeOffset(ctx context.Context, name string, queue *Queue, of
 		case clamped && offset > limit:
 			offset = limit
 		case clamped:
-			changed = true
 			state.ReleaseClamp(d, name, decided)
 		case !group.Pulls(decided):
 			// Unless this outlives the power loss, nothing says which groups to clamp.
-			changed = true
 			d.HandsOutIdentity()
 			state.NotePulls(d, name, decided.Topic)
 		}
 		return nil
 	})
-	if err == nil && changed {
-		err = gate.Wait(ctx)
+	if err == nil && offset == asked {
+		queue.resumed.Store(name, deletions)
 	}
 	return offset, err
 }

@@ -45,6 +45,15 @@ func (n *node) start(files *memfs.FS) {
 	n.Broker = opened
 }
 
+// onDiskOf starts again on an empty disk of that size.
+func (n *node) onDiskOf(capacity int64) *node {
+	n.stop()
+	files := memfs.New()
+	files.SetCapacity(capacity)
+	n.start(files)
+	return n
+}
+
 func (n *node) stop() {
 	n.t.Helper()
 	must(n.t, n.Close())

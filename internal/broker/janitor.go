@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
@@ -51,29 +52,33 @@ func (b *Broker) keepHouse(ctx context.Context) {
 	}
 }
 
-// clean expires messages, and deletes the segments that this leaves without a live one.
+// clean expires messages, and frees the disk that they took.
 func (b *Broker) clean(ctx context.Context) error {
-	expiryError := b.expireMessages(ctx)
-	blocked, err := b.store.Reclaim()
-	// Both checkpoints must have moved past a segment before it may go.
-	for round := 0; round < 2 && blocked && ctx.Err() == nil; round++ {
+	now := b.now()
+	expiryError := b.expireMessages(ctx, now)
+	wanted := store.Reclamation{ExpiredBefore: math.MinInt64}
+	if retention := b.view.defaults.retentionMillis; retention >= 0 {
+		wanted.ExpiredBefore = now - retention
+	}
+	blocked, err := b.store.Reclaim(ctx, wanted)
+	// Both checkpoints must have moved past a file before it may go, and one more may end a segment.
+	for round := 0; round < 3 && blocked && ctx.Err() == nil; round++ {
 		if err = b.sequencer.Checkpoint(); err != nil {
 			break
 		}
-		blocked, err = b.store.Reclaim()
+		blocked, err = b.store.Reclaim(ctx, wanted)
 	}
 	return errors.Join(expiryError, err)
 }
 
 // expireMessages moves each queue's start past what its topic's retention no longer covers.
-func (b *Broker) expireMessages(ctx context.Context) error {
+func (b *Broker) expireMessages(ctx context.Context, now int64) error {
 	type trim struct {
 		queue uint64
 		start int64
 	}
 	var trims []trim
 	var searchError error
-	now := b.now()
 	for _, topic := range b.Topics() {
 		for _, queue := range topic.allQueues {
 			start, _ := queue.Bounds()

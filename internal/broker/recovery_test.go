@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -121,8 +122,8 @@ func TestDamageInTheSyncedLogStopsTheStartAndChangesNothing(t *testing.T) {
 		n.create("orders", 1, nil)
 		want := n.fill("orders", 10, 10)
 		var writes atomic.Int64
-		n.files.SetHook(func(operation memfs.Operation, _ string) error {
-			if operation == memfs.Write {
+		n.files.SetHook(func(operation memfs.Operation, path string) error {
+			if operation == memfs.Write && path == firstSegment {
 				writes.Add(1)
 			}
 			return nil
@@ -224,10 +225,9 @@ func TestWaitersShareOneSync(t *testing.T) {
 }
 
 func TestFullDiskRefusesMessagesServesReadersAndRecovers(t *testing.T) {
-	n := newNode(t, broker.Options{})
+	// The whole disk is smaller than a segment.
+	n := newNode(t, broker.Options{SegmentSize: 1 << 30}).onDiskOf(2 << 20)
 	queue := n.create("orders", 1, nil).Queues[0]
-	n.files.SetCapacity(2 << 20)
-	n.restart()
 	var want []string
 	for value := strings.Repeat("x", 10_000); ; want = append(want, value) {
 		if _, err := n.store("orders", 0, batchOf(kafka.NoProducer, 0, recordsOf(value)...)); err != nil {
@@ -249,6 +249,20 @@ func TestFullDiskRefusesMessagesServesReadersAndRecovers(t *testing.T) {
 	})
 }
 
+func TestRetentionFreesADiskThatOthersFilled(t *testing.T) {
+	n := newNode(t, broker.Options{Retention: time.Hour}).onDiskOf(8 << 20)
+	n.create("orders", 1, nil)
+	n.fill("orders", 200, 10_000)
+	n.advanceUntil("there is a ballast", time.Second, func() bool { return slices.Contains(n.files.Paths("/data"), "/data/ballast") })
+	other, err := n.files.Create("/other")
+	must(t, err)
+	n.advanceUntil("the disk has no byte left", 0, func() bool {
+		free, _, _ := n.files.Space("/")
+		return other.Allocate(0, free) == nil
+	})
+	n.advanceUntil("the disk has room", time.Minute, func() bool { return n.segments() == 1 && n.Writable() == nil })
+}
+
 func TestPowerLossClampsRocketMQGroupsUntilTheyHaveReadTheNewTail(t *testing.T) {
 	n := newNode(t, broker.Options{})
 	n.create("orders", 1, nil)
@@ -259,6 +273,7 @@ func TestPowerLossClampsRocketMQGroupsUntilTheyHaveReadTheNewTail(t *testing.T) 
 	}
 	n.produce("orders", "a", "b")
 	resume("ship", 0)
+	resume("moved to Kafka", 0)
 	n.produce("orders", "c", "d")
 	n.kill()
 	equal(t, "the offset after a mere kill", resume("ship", 4), 4)
@@ -268,8 +283,13 @@ func TestPowerLossClampsRocketMQGroupsUntilTheyHaveReadTheNewTail(t *testing.T) 
 	n.stop()
 	n.start(after)
 	n.produce("orders", "e", "f", "g")
-	gate, err := n.CommitOffsets("ship", []broker.GroupOffset{{Queue: n.Topic("orders").Queues[0], Offset: 6, LeaderEpoch: -1}})
+	gate, err := n.CommitOffsets("ship", []broker.GroupOffset{{Queue: n.Topic("orders").Queues[0], Offset: 6, Wire: broker.RocketMQ}})
 	must(t, errors.Join(err, gate.Wait(t.Context())))
+	_, err = n.CommitOffsets("moved to Kafka", []broker.GroupOffset{{Queue: n.Topic("orders").Queues[0], Offset: 6, LeaderEpoch: -1}})
+	must(t, err)
+	moved, _, err := n.Offset(t.Context(), "moved to Kafka", n.Topic("orders").Queues[0])
+	must(t, err)
+	equal(t, "a Kafka client's commit", moved.Offset, 6)
 	n.eachRecovery(func() {
 		equal(t, "the offset of a client past the cut", resume("ship", 6), 4)
 		equal(t, "the offset of a new group", resume("audit", 6), 6)

@@ -68,6 +68,54 @@ func TestEachTopicExpiresByItsOwnSettings(t *testing.T) {
 	})
 }
 
+func (n *node) diskUsed() int64 {
+	free, total, err := n.files.Space("/data")
+	must(n.t, err)
+	return total - free
+}
+
+func TestKeptMessagesMoveToTheArchiveAndPinNoSegment(t *testing.T) {
+	n := newNode(t, broker.Options{Retention: time.Minute}).onDiskOf(4 << 20)
+	n.create("kept", 1, map[string]string{"retention.ms": "-1"})
+	n.create("flood", 1, nil)
+	var want []string
+	for round := range 12 {
+		want = append(want, n.fill("kept", 5, 100*round)...)
+		n.fill("flood", 50, 10_000)
+		n.advanceUntil("the flood is gone", 10*time.Second, func() bool { return n.segments() <= 2 })
+		n.expectValues("kept", want)
+	}
+	n.advanceUntil("the disk holds little more than the live data", time.Second, func() bool { return n.diskUsed() < 400<<10 })
+	n.eachRecovery(func() {
+		n.expectValues("kept", want)
+		equal(t, "the number of pulled messages", len(n.pull("kept", 7, nil)), len(want))
+		for from := range int64(len(want)) {
+			equal(t, "the first value from an offset", n.values("kept", from)[0], want[from])
+		}
+		first, _, err := n.Topic("kept").Queues[0].StoreTimes()
+		must(t, err)
+		equal(t, "the first store time", first, epoch.UnixMilli())
+		offset, err := n.Topic("kept").Queues[0].OffsetForStoreTime(first + 1)
+		must(t, err)
+		equal(t, "the first offset of the second round", offset, 5)
+	})
+
+	n.stop()
+	killed, archived := n.files.AfterKill(), n.files.Paths("/data/archive")
+	for _, path := range archived {
+		must(t, n.files.Remove(path))
+	}
+	n.expectRefusalToStart("archive is damaged", "missing")
+
+	n.start(killed)
+	_, err := n.AlterTopic(t.Context(), "kept", func(spec *broker.TopicSpec) error {
+		clear(spec.Settings)
+		return nil
+	}, false)
+	must(t, err)
+	n.advanceUntil("the archive is empty", 10*time.Second, func() bool { return len(n.files.Paths("/data/archive")) == 0 })
+}
+
 func TestDeletedTopicFreesItsFiles(t *testing.T) {
 	n := newNode(t, broker.Options{})
 	topic := n.create("orders", 1, nil)

@@ -34,7 +34,9 @@ func TestCrashesLoseNothingUnderSyncAndOnlyASuffixUnderAsync(t *testing.T) {
 			t.Run(fmt.Sprintf("sync=%v/seed=%d", syncFlush, seed), func(t *testing.T) {
 				s := &simulation{random: rand.New(rand.NewPCG(seed, 1)), node: &node{t: t, files: memfs.New(), clock: clock.NewManual(epoch)}}
 				s.options = broker.Options{DataDir: "/data", SyncFlush: syncFlush, SegmentSize: 64 << 10, Clock: s.clock, Logger: slog.New(slog.DiscardHandler)}
-				s.expires = seed%2 == 0
+				if s.expires = seed%2 == 0; s.expires {
+					s.options.Retention = 10 * time.Second
+				}
 				for range 6 {
 					s.live()
 				}
@@ -170,9 +172,10 @@ func (s *simulation) work() {
 	s.serial++
 	topics, choice := s.Topics(), s.random.IntN(100)
 	if len(topics) == 0 || choice == 0 && len(topics) < 4 {
-		name, settings := "topic-"+strconv.Itoa(s.serial), map[string]string{}
-		if s.expires {
-			settings["retention.ms"] = "6000"
+		name, settings := "topic-"+strconv.Itoa(s.serial), map[string]string{"retention.ms": "-1"}
+		// Beside topics that expire, one that does not goes to the archive.
+		if s.expires && len(topics) != 1 {
+			name, settings["retention.ms"] = "short-"+name, "6000"
 		}
 		s.record(step{topic: name, creates: true}, func() *promise.Promise {
 			s.create(name, 1+s.random.IntN(3), settings)
@@ -308,7 +311,7 @@ func (s *simulation) checkQueue(topic *broker.Topic, partition int) {
 	}
 	start, end := topic.Queues[partition].Bounds()
 	equal(s.t, "the queue's end", end, int64(len(want)))
-	if !s.expires {
+	if !strings.HasPrefix(topic.Name, "short-") {
 		equal(s.t, "the queue's start", start, 0)
 	}
 	records, err := s.fetch(topic.Name, partition, start)

@@ -85,7 +85,9 @@ func TestGroupsAndValuesSurviveRestarts(t *testing.T) {
 	_, err := n.RecordGroup(broker.Group{Name: "ship", ProtocolType: "consumer"})
 	must(t, err)
 	for _, group := range []string{"ship", "gone"} {
-		_, err = n.CommitOffsets(group, []broker.GroupOffset{{queues[2], 7, 3, "note"}, {queues[0], 1, -1, ""}, {queues[1], 2, -1, ""}})
+		_, err = n.CommitOffsets(group, []broker.GroupOffset{
+			{Queue: queues[2], Offset: 7, LeaderEpoch: 3, Metadata: "note"}, {Queue: queues[0], Offset: 1, LeaderEpoch: -1}, {Queue: queues[1], Offset: 2},
+		})
 		must(t, err)
 	}
 	must(t, errors.Join(n.DeleteOffsets(ctx, "ship", queues[1:2]), n.DeleteGroup(ctx, "gone"),

@@ -71,6 +71,8 @@ type Queue struct {
 	name   state.QueueName
 	stored store.Queue
 	cache  *batchCache
+	// resumed holds the RocketMQ groups that are free to pull, with the count of deleted groups then.
+	resumed sync.Map
 }
 
 // Bounds returns the first offset that may be read, and the one after the last committed.

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/protocol/kafka"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
@@ -87,6 +89,18 @@ func TestNativeMessagesOnBothWires(t *testing.T) {
 	must(t, err)
 	expectPairs(t, mapOf(n.pull("copy", 32, nil)[0].Properties.All()),
 		"TAGS", "Paid", "KEYS", "o-1 o-2", "UNIQ_KEY", "ID1", "region", "eu", "twinmq-tag", "forged")
+}
+
+func TestCompressedBodiesShareOneInflationLimit(t *testing.T) {
+	n := newNode(t, broker.Options{})
+	n.create("orders", 1, nil)
+	bomb := broker.Message{Body: zstd.EncodeTo(nil, make([]byte, 1<<20)), Codec: broker.BodyZstd}
+	n.send("orders", slices.Repeat([]broker.Message{bomb}, 1000)...)
+	records, err := n.fetch("orders", 0, 0)
+	must(t, err)
+	equal(t, "the size of the first value", len(records[0].Value), 1<<20)
+	equal(t, "the size of the value past the limit", len(records[64].Value), len(bomb.Body))
+	expectPairs(t, mapOf(records[999].Headers.All()), "twinmq-body-codec", "zstd")
 }
 
 func TestKafkaRecordsAsRocketMQMessages(t *testing.T) {

@@ -30,8 +30,9 @@ const (
 	Zlib
 )
 
-// MaxInflatedSize is the most that one batch or body may inflate to.
-const MaxInflatedSize = 128 << 20
+// MaxInflatedSize is the most that one batch or body may inflate to. Kafka clients take replies of
+// up to 100 MB.
+const MaxInflatedSize = 64 << 20
 
 // ErrTooLarge marks data that inflates past MaxInflatedSize.
 var ErrTooLarge = fmt.Errorf("it inflates to more than %d bytes", MaxInflatedSize)

@@ -43,10 +43,11 @@ type Conn struct {
 	// Used only on the loop.
 	input         input
 	nextExclusive func(context.Context)
-	finished      bool
-	recheck       clock.Timer
-	recheckDelay  time.Duration
-	progress      progress
+	// finished is set when the socket has closed, and released when the session has too.
+	finished, released bool
+	recheck            clock.Timer
+	recheckDelay       time.Duration
+	progress           progress
 
 	mu     sync.Mutex
 	output output
@@ -132,7 +133,7 @@ func (c *Conn) opened(socket gnet.Conn) {
 // serve is the loop's whole turn on a connection: it takes new bytes, writes what is ready and
 // handles the frames whose turn has come.
 func (c *Conn) serve(data []byte) {
-	if c.finished {
+	if c.released {
 		return
 	}
 	defer func() {
@@ -142,6 +143,10 @@ func (c *Conn) serve(data []byte) {
 			c.Wake()
 		}
 	}()
+	if c.finished {
+		c.drain()
+		return
+	}
 	// Replies written during this turn leave with its flush, and need no wake-up of their own.
 	c.scheduled.Store(true)
 	if len(data) > 0 {
@@ -151,9 +156,8 @@ func (c *Conn) serve(data []byte) {
 		c.handleHeld()
 		c.scheduled.Store(false)
 		gated := c.flush()
-		if c.nextExclusive != nil && !gated {
-			c.start(c.nextExclusive, true)
-			c.nextExclusive = nil
+		if !gated {
+			c.startExclusive()
 		}
 		if again = len(c.input.held) > 0 && !c.paused(); !again && !c.finished {
 			c.settle(gated)
@@ -191,23 +195,37 @@ func (c *Conn) settle(gated bool) {
 	}
 }
 
-// finish frees all that a closed connection holds.
-func (c *Conn) finish() {
-	c.finished = true
-	c.closing.Store(true)
-	c.scheduled.Store(true)
-	c.cancel()
-	if c.recheck != nil {
-		c.recheck.Stop()
-	}
+func (c *Conn) startExclusive() {
 	if c.nextExclusive != nil {
 		c.start(c.nextExclusive, true)
 		c.nextExclusive = nil
 	}
-	c.dropInput()
+}
+
+// finish follows the socket's closing.
+func (c *Conn) finish() {
+	c.finished = true
+	c.cancel()
+	if c.recheck != nil {
+		c.recheck.Stop()
+	}
 	c.dropOutput()
+	c.serve(nil)
+}
+
+// drain handles the whole frames that a peer sent before it left: those who expect no reply need not
+// wait for their turn. After the last it frees the connection.
+func (c *Conn) drain() {
+	c.scheduled.Store(false)
+	c.handleHeld()
+	c.startExclusive()
+	if len(c.input.held) > 0 && !c.closing.Load() {
+		return
+	}
+	c.released = true
+	c.closing.Store(true)
+	c.dropInput()
 	c.engine.remove(c)
-	defer func() { c.closeOnPanic(recover()) }()
 	if c.session != nil {
 		c.session.Closed()
 	}

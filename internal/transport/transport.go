@@ -69,7 +69,7 @@ func defaultLimits() limits {
 		outputWatermark:     8 << 20,
 		outputPerConnection: 256 << 20,
 		outputTotal:         1 << 30,
-		tasksPerConnection:  1 << 17,
+		tasksPerConnection:  1 << 15,
 		stall:               time.Minute,
 		drain:               2 * time.Second,
 	}

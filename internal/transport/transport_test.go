@@ -239,6 +239,20 @@ func TestPeerThatDoesNotReadIsServedOnlyAsItReads(t *testing.T) {
 	}
 }
 
+func TestFramesOfAPeerThatLeftAreStillHandled(t *testing.T) {
+	var handled atomic.Int64
+	s := serve(t, nil, nil, func(conn *Conn, _ Frame) {
+		handled.Add(1)
+		conn.GoExclusive(func(ctx context.Context) { <-ctx.Done() })
+	})
+	socket := s.dial()
+	write(t, socket, framed("a", "b", "c"))
+	must(t, socket.Close())
+	if <-s.closed; handled.Load() != 3 {
+		t.Fatalf("%d of 3 frames were handled", handled.Load())
+	}
+}
+
 func TestTooMuchWaitingInputCloses(t *testing.T) {
 	s := serve(t, nil, func(l *limits) { l.inputPerConnection = 100 << 10 }, func(conn *Conn, _ Frame) {
 		conn.GoExclusive(func(ctx context.Context) { <-ctx.Done() })

@@ -19,5 +19,8 @@ func syncFilesystem(directory *os.File) error {
 	return directory.Sync()
 }
 
+// DropCache does nothing: macOS discards the pages whose write fails.
+func (systemFile) DropCache() error { return nil }
+
 // Allocate does nothing: APFS writes to new blocks whatever was reserved.
 func (systemFile) Allocate(_, _ int64) error { return nil }

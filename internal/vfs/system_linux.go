@@ -19,6 +19,10 @@ func syncFilesystem(directory *os.File) error {
 
 func (f systemFile) Sync() error { return f.call("fdatasync", unix.Fdatasync) }
 
+func (f systemFile) DropCache() error {
+	return f.call("fadvise", func(descriptor int) error { return unix.Fadvise(descriptor, 0, 0, unix.FADV_DONTNEED) })
+}
+
 func (f systemFile) Allocate(from, size int64) error {
 	err := f.call("fallocate", func(descriptor int) error { return unix.Fallocate(descriptor, 0, from, size-from) })
 	if errors.Is(err, errors.ErrUnsupported) {

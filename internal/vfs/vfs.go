@@ -45,6 +45,8 @@ type File interface {
 	Truncate(size int64) error
 	Size() (int64, error)
 	Sync() error
+	// DropCache makes later reads of the file's clean pages come from the disk.
+	DropCache() error
 	// Map maps the first length bytes for reading, also those yet to be written.
 	Map(length int) (Mapping, error)
 }

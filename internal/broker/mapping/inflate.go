@@ -16,12 +16,14 @@ var bodyCodecs = map[BodyCodec]struct {
 }
 
 // InflateBodies returns a native batch as Kafka consumers get it, in a buffer that the caller
-// releases. A body that does not inflate is passed on as it is, flagged: failing the fetch would
-// stop the partition for good.
+// releases. A body that does not inflate within the batch's limit is passed on as it is,
+// flagged: failing the fetch would stop the partition for good.
 func InflateBodies(batch kafka.Batch, envelope []byte) (*buffer.Buffer, error) {
 	out := buffer.Get(2 * len(batch))
 	out.Extend(kafka.BatchHeaderSize)
 	items := Items(envelope)
+	// After one failure the rest is not tried, which bounds the work for any batch.
+	inflating := true
 	for payload := batch.Payload(); len(payload) > 0; {
 		var record kafka.Record
 		var err error
@@ -31,26 +33,32 @@ func InflateBodies(batch kafka.Batch, envelope []byte) (*buffer.Buffer, error) {
 		}
 		var message Message
 		ReadItem(&items, &message)
-		appendInflated(out, record, message.Codec)
+		inflating = appendInflated(out, record, message.Codec, inflating)
 	}
 	kafka.Batch(out.Bytes).Seal(batch.Header())
 	return out, nil
 }
 
-func appendInflated(out *buffer.Buffer, record kafka.Record, bodyCodec BodyCodec) {
-	if known := bodyCodecs[bodyCodec]; bodyCodec != BodyPlain && len(record.Value) > 0 {
-		if body, err := compression.Inflate(known.codec, record.Value); err == nil {
+func appendInflated(out *buffer.Buffer, record kafka.Record, bodyCodec BodyCodec, inflating bool) bool {
+	known, compressed := bodyCodecs[bodyCodec]
+	if compressed = compressed && len(record.Value) > 0; compressed && inflating {
+		body, err := compression.Inflate(known.codec, record.Value)
+		if err == nil {
 			defer body.Release()
-			record.Value = body.Bytes
-		} else {
-			var flagged kafka.Headers
-			for name, value := range record.Headers.All() {
-				flagged.Add(name, value)
-			}
-			flagged.Add([]byte(headerBodyCodec), []byte(known.name))
-			record.Headers = flagged
 		}
+		if inflating = err == nil && len(out.Bytes)+len(body.Bytes) <= compression.MaxInflatedSize; inflating {
+			record.Value, compressed = body.Bytes, false
+		}
+	}
+	if compressed {
+		var flagged kafka.Headers
+		for name, value := range record.Headers.All() {
+			flagged.Add(name, value)
+		}
+		flagged.Add([]byte(headerBodyCodec), []byte(known.name))
+		record.Headers = flagged
 	}
 	out.Grow(record.Size())
 	out.Bytes = record.AppendTo(out.Bytes)
+	return inflating
 }

@@ -154,6 +154,9 @@ func (s *Sequencer) Checkpoint() error { return s.checkpoint(false) }
 
 func (s *Sequencer) checkpoint(clean bool) error {
 	s.mu.Lock()
+	for s.reloading {
+		s.room.Wait()
+	}
 	err := s.failure
 	if err == nil && !clean {
 		err = s.refusal()

@@ -275,9 +275,6 @@ func (s *Sequencer) Close() error {
 		s.stopped = unavailable(errStopping)
 	}
 	s.room.Broadcast()
-	for s.reloading {
-		s.room.Wait()
-	}
 	s.mu.Unlock()
 	defer s.Abandon()
 	return s.checkpoint(true)

@@ -141,6 +141,8 @@ func (f *file) Sync() error {
 	})
 }
 
+func (*file) DropCache() error { return nil }
+
 func (f *file) Map(int) (vfs.Mapping, error) { return &file{fs: f.fs, node: f.node, path: f.path}, nil }
 
 func (f *file) Close() error {

@@ -17,8 +17,8 @@ import (
 	"github.com/twinmq/twinmq/store/internal/commitlog"
 )
 
-// A file is: magic, checksum of the rest, format version, Summary, length of Queues, Queues, Facts.
-// The first three keep their place in every version.
+// A file is: magic, checksum of the rest, format version, Summary, the lengths of Queues,
+// Archive and Index, those three, and Facts. The first three keep their place in every version.
 const (
 	magic         = "TMQC"
 	formatVersion = 1
@@ -44,7 +44,8 @@ type Summary struct {
 // Checkpoint is the state at one entry.
 type Checkpoint struct {
 	Summary
-	Queues []byte
+	// Queues, Archive and Index are the snapshots of those parts of the store.
+	Queues, Archive, Index []byte
 	// Facts rebuild the broker's state, in pieces that each hold whole facts.
 	Facts [][]byte
 }
@@ -95,8 +96,8 @@ func (s *Shelf) path(sequence uint64) string {
 	return filepath.Join(s.directory, fmt.Sprintf("%020d", sequence))
 }
 
-// Empty reports whether the directory never held a checkpoint, sound or not.
-func (s *Shelf) Empty() bool { return s.next == 0 }
+// Published counts the checkpoints that the directory has ever held.
+func (s *Shelf) Published() uint64 { return s.next }
 
 // Newest reads the newest sound checkpoint again. It is nil if there is none.
 func (s *Shelf) Newest() (*Checkpoint, error) {
@@ -129,21 +130,27 @@ func decode(content []byte) (*Checkpoint, error) {
 	var fixed fixedPart
 	size, err := binary.Decode(content[versionAt+4:], binary.BigEndian, &fixed)
 	rest := content[versionAt+4+size:]
-	if err != nil || fixed.QueuesLength > uint64(len(rest)) {
-		return nil, errDamaged
+	checkpoint := &Checkpoint{Summary: fixed.Summary}
+	for index, part := range [...]*[]byte{&checkpoint.Queues, &checkpoint.Archive, &checkpoint.Index} {
+		if err != nil || fixed.Lengths[index] > uint64(len(rest)) {
+			return nil, errDamaged
+		}
+		*part, rest = rest[:fixed.Lengths[index]], rest[fixed.Lengths[index]:]
 	}
-	return &Checkpoint{Summary: fixed.Summary, Queues: rest[:fixed.QueuesLength], Facts: [][]byte{rest[fixed.QueuesLength:]}}, nil
+	checkpoint.Facts = [][]byte{rest}
+	return checkpoint, nil
 }
 
 type fixedPart struct {
 	Summary
-	QueuesLength uint64
+	Lengths [3]uint64
 }
 
 func (c *Checkpoint) encode() ([][]byte, error) {
 	header := binary.BigEndian.AppendUint32(append([]byte(magic), 0, 0, 0, 0), formatVersion)
-	header, err := binary.Append(header, binary.BigEndian, fixedPart{c.Summary, uint64(len(c.Queues))})
-	pieces := append([][]byte{header, c.Queues}, c.Facts...)
+	lengths := [...]uint64{uint64(len(c.Queues)), uint64(len(c.Archive)), uint64(len(c.Index))}
+	header, err := binary.Append(header, binary.BigEndian, fixedPart{c.Summary, lengths})
+	pieces := append([][]byte{header, c.Queues, c.Archive, c.Index}, c.Facts...)
 	checksum := crc32.Checksum(header[versionAt:], castagnoli)
 	for _, piece := range pieces[1:] {
 		checksum = crc32.Update(checksum, castagnoli, piece)

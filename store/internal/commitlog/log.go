@@ -59,9 +59,10 @@ type Log struct {
 	// Used only by the appender.
 	last      Cursor
 	allocated int64
+
 	// rolling is set from the decision to start a segment until that has succeeded: its file may
 	// exist already, and would cut short anything appended to the old one.
-	rolling bool
+	rolling atomic.Bool
 
 	syncMu sync.Mutex
 	// syncError is kept: the kernel reports a failed write-back once, and a second sync would pass.
@@ -139,7 +140,7 @@ func (l *Log) Append(stamp Stamp, pieces [][]byte) (Cursor, error) {
 	}
 	start, _ := l.segmentOf(l.last.Position)
 	offset := l.last.Position - start
-	if l.rolling || offset > segmentHeaderSize && offset+length > l.options.SegmentSize {
+	if offset > segmentHeaderSize && (l.rolling.Load() || offset+length > l.options.SegmentSize) {
 		if err := l.roll(); err != nil {
 			return Cursor{}, err
 		}
@@ -163,8 +164,11 @@ func (l *Log) Append(stamp Stamp, pieces [][]byte) (Cursor, error) {
 	return l.last, nil
 }
 
+// Roll has the next entry start a segment, so that the present one can be deleted.
+func (l *Log) Roll() { l.rolling.Store(true) }
+
 func (l *Log) roll() error {
-	l.rolling = true
+	l.Roll()
 	start := l.last.Position
 	file, err := l.options.FS.Create(l.path(start))
 	if err != nil {
@@ -179,7 +183,8 @@ func (l *Log) roll() error {
 	l.starts.Store(&starts)
 	l.mu.Unlock()
 	l.last.Position += segmentHeaderSize
-	l.allocated, l.rolling = segmentHeaderSize, false
+	l.allocated = segmentHeaderSize
+	l.rolling.Store(false)
 	// Unmap what has just turned cold.
 	for index := len(starts) - 1; index > 0; index-- {
 		if starts[index] <= start-hotBytes {
@@ -249,6 +254,22 @@ func (l *Log) Damaged(position int64, reason string) error {
 	return fmt.Errorf("%w: %s, byte %d (position %d): %s", ErrDamaged, l.path(start), position-start, position, reason)
 }
 
+// SegmentsFrom returns the starts of the segment that holds a position and of all later ones.
+func (l *Log) SegmentsFrom(position int64) []int64 {
+	starts := *l.starts.Load()
+	after, _ := slices.BinarySearch(starts, position+1)
+	return starts[max(after-1, 0):]
+}
+
+// FirstTime returns the time of a segment's first entry, unverified: it only guides housekeeping.
+func (l *Log) FirstTime(start int64) (time int64, found bool) {
+	head := make(header, HeaderSize)
+	if start+segmentHeaderSize+HeaderSize > l.End() || l.ReadAt(head, start+segmentHeaderSize) != nil {
+		return 0, false
+	}
+	return head.stamp().Time, true
+}
+
 // HasSegmentBefore reports whether DeleteBefore would delete anything.
 func (l *Log) HasSegmentBefore(position int64) bool {
 	starts := *l.starts.Load()
@@ -280,6 +301,13 @@ func (l *Log) Close() error {
 	for _, file := range append(l.retired, l.active) {
 		if file != nil {
 			err = errors.Join(err, file.Close())
+		}
+	}
+	// The kernel marks pages clean when their write-back fails. Left in its cache, they would pass
+	// for durable at the next start.
+	if l.syncError != nil {
+		for _, start := range l.SegmentsFrom(l.synced.Load()) {
+			err = errors.Join(err, l.withSegment(start, func(file vfs.File, _ int64) error { return file.DropCache() }))
 		}
 	}
 	return err

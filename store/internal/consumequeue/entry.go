@@ -16,8 +16,8 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Entry locates one batch. Every field but Span, Size and TagMask never falls along a queue, so each
-// of those can be searched.
+// Entry locates one batch. Its offset, times, Bytes and Term never fall along a queue, so each of
+// them can be searched.
 type Entry struct {
 	BaseOffset int64
 	// Position and Size give the bytes in the commit log.
@@ -32,14 +32,16 @@ type Entry struct {
 	Span    int32
 	Size    int32
 	Term    int32
+	// File is zero for the commit log, and otherwise the archive file that Position counts in.
+	File uint32
 }
 
 // EndOffset is the first offset after the batch.
 func (e *Entry) EndOffset() int64 { return e.BaseOffset + int64(e.Span) }
 
-// appendTo ties the checksum to the entry's queue, its number and the format, so that an entry in
+// AppendTo encodes the entry. It ties the checksum to the entry's queue, its number and the format, so that an entry in
 // the wrong place, or of another version, reads as damage and is rebuilt.
-func (e *Entry) appendTo(to []byte, queue uint64, number int64) []byte {
+func (e *Entry) AppendTo(to []byte, queue uint64, number int64) []byte {
 	for _, field := range [...]int64{e.BaseOffset, e.Position, e.StoreTime, e.MaxTimestamp, e.Bytes, int64(e.TagMask)} {
 		to = binary.BigEndian.AppendUint64(to, uint64(field))
 	}
@@ -49,7 +51,8 @@ func (e *Entry) appendTo(to []byte, queue uint64, number int64) []byte {
 	return binary.BigEndian.AppendUint32(to, checksum(to[len(to)-checksumAt:], queue, number))
 }
 
-func (e *Entry) decode(from []byte, queue uint64, number int64) (intact bool) {
+// Decode undoes AppendTo, and reports whether the checksum holds.
+func (e *Entry) Decode(from []byte, queue uint64, number int64) (intact bool) {
 	wide := func(index int) int64 { return int64(binary.BigEndian.Uint64(from[8*index:])) }
 	narrow := func(index int) int32 { return int32(binary.BigEndian.Uint32(from[48+4*index:])) }
 	*e = Entry{
@@ -57,6 +60,12 @@ func (e *Entry) decode(from []byte, queue uint64, number int64) (intact bool) {
 		TagMask: uint64(wide(5)), Span: narrow(0), Size: narrow(1), Term: narrow(2),
 	}
 	return binary.BigEndian.Uint32(from[checksumAt:]) == checksum(from[:checksumAt], queue, number)
+}
+
+// Guess returns which of count entries, from first to last, holds an offset if all span the same.
+func Guess(first, last *Entry, count, offset int64) int64 {
+	share := (float64(offset-first.BaseOffset) + 0.5) / float64(last.EndOffset()-first.BaseOffset)
+	return int64(min(max(share*float64(count), 0), float64(count-1)))
 }
 
 func checksum(fields []byte, queue uint64, number int64) uint32 {

@@ -77,7 +77,7 @@ func (q *Queue) read(page *page, number, limit int64) (entries []Entry, first in
 	entries = page.entries[:min(limit, room, tailStart-number)]
 	err = q.set.readFile(key, page.bytes[:len(entries)*EntrySize], offset)
 	for index := 0; err == nil && index < len(entries); index++ {
-		if !entries[index].decode(page.bytes[index*EntrySize:], q.id, number+int64(index)) {
+		if !entries[index].Decode(page.bytes[index*EntrySize:], q.id, number+int64(index)) {
 			err = fmt.Errorf("%w: %s, byte %d", ErrDamaged, q.set.path(key), offset+int64(index)*EntrySize)
 		}
 	}
@@ -122,7 +122,7 @@ func (q *Queue) flush(busy bool) error {
 			encoded.Bytes, offset = append(encoded.Bytes, fileHeader(key)...), 0
 		}
 		for index := range count {
-			encoded.Bytes = rest[index].appendTo(encoded.Bytes, q.id, number+int64(index))
+			encoded.Bytes = rest[index].AppendTo(encoded.Bytes, q.id, number+int64(index))
 		}
 		err := q.set.writeFile(key, encoded.Bytes, offset)
 		encoded.Release()

@@ -39,6 +39,9 @@ type Queue struct {
 
 type hint struct{ offset, number int64 }
 
+// ID names the queue.
+func (q *Queue) ID() uint64 { return q.id }
+
 // Bounds returns the first offset that may be read, and the one after the last.
 func (q *Queue) Bounds() (start, end int64) {
 	q.mu.Lock()
@@ -64,9 +67,10 @@ func (q *Queue) Dropped() bool {
 func (q *Queue) Append(entry Entry) {
 	q.mu.Lock()
 	entry.Bytes = q.last.Bytes + int64(entry.Size)
-	if q.first < q.count {
+	if q.first < q.count || q.start < q.end {
 		entry.MaxTimestamp = max(entry.MaxTimestamp, q.last.MaxTimestamp)
-	} else {
+	}
+	if q.first == q.count {
 		q.head = entry
 	}
 	q.last, q.end = entry, entry.EndOffset()
@@ -98,7 +102,9 @@ func (q *Queue) Watch(offset int64, waker promise.Waker) bool {
 	if q.end > offset || q.dropped {
 		return false
 	}
-	q.wakers = append(q.wakers, waker)
+	if !slices.Contains(q.wakers[max(len(q.wakers)-8, 0):], waker) { // a request may list a queue many times
+		q.wakers = append(q.wakers, waker)
+	}
 	return true
 }
 
@@ -168,15 +174,19 @@ func (q *Queue) search(page *page, matches func(*Entry) bool) (int64, error) {
 func (q *Queue) Scan(offset int64, visit func(Entry) (more bool, err error)) error {
 	page := getPage()
 	defer pages.Put(page)
-	number, hinted := q.takeHint(offset)
-	if !hinted {
+	number, near := q.takeHint(offset)
+	if !near {
+		number, near = q.guess(page, offset)
+	}
+	if !near {
 		var err error
 		if number, err = q.search(page, func(entry *Entry) bool { return entry.EndOffset() > offset }); err != nil {
 			return err
 		}
 	}
-	for {
-		entries, first, err := q.read(page, number, pageEntries)
+	// Many readers want one batch only.
+	for limit := int64(2); ; limit = pageEntries {
+		entries, first, err := q.read(page, number, limit)
 		if len(entries) == 0 {
 			return err
 		}
@@ -191,6 +201,16 @@ func (q *Queue) Scan(offset int64, visit func(Entry) (more bool, err error)) err
 		}
 		number = first + int64(len(entries))
 	}
+}
+
+// guess finds an entry at once in a queue whose batches are all of a size, as those of timers are.
+func (q *Queue) guess(page *page, offset int64) (number int64, found bool) {
+	live := q.snapshot()
+	if live.first == live.count {
+		return 0, false
+	}
+	entries, number, _ := q.read(page, live.first+Guess(&live.head, &live.last, live.count-live.first, offset), 1)
+	return number, len(entries) > 0 && entries[0].BaseOffset <= offset && offset-entries[0].BaseOffset < pageEntries
 }
 
 // takeHint finds an entry at or shortly before an offset. Each entry spans at least one offset, so
@@ -214,17 +234,16 @@ func (q *Queue) leaveHint(ended hint) {
 	q.nextHint = (q.nextHint + 1) % uint8(len(q.hints))
 }
 
-// Advance gives up the entries that lie wholly below the start.
-func (q *Queue) Advance() error {
-	q.mu.Lock()
-	start, behind := q.start, q.first < q.count && q.head.EndOffset() <= q.start
-	q.mu.Unlock()
-	if !behind {
+// Advance gives up the entries that lie wholly below the start, or before a position in the log.
+func (q *Queue) Advance(position int64) error {
+	live := q.snapshot()
+	kept := func(entry *Entry) bool { return entry.EndOffset() > live.start && entry.Position >= position }
+	if live.first == live.count || kept(&live.head) {
 		return nil
 	}
 	page := getPage()
 	defer pages.Put(page)
-	number, err := q.search(page, func(entry *Entry) bool { return entry.EndOffset() > start })
+	number, err := q.search(page, kept)
 	for err == nil {
 		var entries []Entry
 		if entries, _, err = q.read(page, number, 1); err == nil && q.moveHead(number, entries) {

@@ -35,7 +35,7 @@ func TestScansAgreeWithAPlainList(t *testing.T) {
 			cut := random.IntN(len(live))
 			queue.Trim(live[cut])
 			live = live[cut+1:]
-			must(t, queue.Advance())
+			must(t, queue.Advance(0))
 			must(t, set.Tidy())
 		}
 		if round%5 == 4 {

@@ -61,6 +61,13 @@ func (s *Set) Queue(id uint64) *Queue {
 	return s.queues[id]
 }
 
+// Count is the number of queues.
+func (s *Set) Count() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.queues)
+}
+
 // All returns the queues in no order.
 func (s *Set) All() []*Queue {
 	s.mu.RLock()
@@ -132,7 +139,7 @@ func (s *Set) Snapshot() []byte {
 			for _, field := range [...]int64{int64(queue.id), state.start, state.end, state.first, state.count} {
 				encoded = binary.BigEndian.AppendUint64(encoded, uint64(field))
 			}
-			encoded = state.last.appendTo(state.head.appendTo(encoded, queue.id, 0), queue.id, 0)
+			encoded = state.last.AppendTo(state.head.AppendTo(encoded, queue.id, 0), queue.id, 0)
 		}
 	}
 	return encoded
@@ -148,7 +155,7 @@ func (s *Set) Restore(encoded []byte) error {
 		queue := s.Queue(uint64(field(0)))
 		queue.start, queue.end, queue.first, queue.count = field(1), field(2), field(3), field(4)
 		entries := record[stateSize-2*EntrySize:]
-		if !queue.head.decode(entries, queue.id, 0) || !queue.last.decode(entries[EntrySize:], queue.id, 0) {
+		if !queue.head.Decode(entries, queue.id, 0) || !queue.last.Decode(entries[EntrySize:], queue.id, 0) {
 			return errors.New("the queues' state does not match its checksums")
 		}
 	}
