@@ -157,7 +157,8 @@ function incoming({ topic, partition, message }) {
 
 /** @param {{name: string, group: string, topic: string, settings?: Settings}} command */
 async function openConsumer({ name, group, topic, settings }) {
-  const consumer = connect(settings).consumer({
+  const { "auto.offset.reset": reset, ...others } = settings ?? {};
+  const consumer = connect(others).consumer({
     groupId: group,
     heartbeatInterval: 200,
     maxWaitTimeInMs: 200,
@@ -172,7 +173,7 @@ async function openConsumer({ name, group, topic, settings }) {
     if (!payload.restart) write({ event: "failed", name, error: String(payload.error) });
   });
   await consumer.connect();
-  await consumer.subscribe({ topics: [topic], fromBeginning: true });
+  await consumer.subscribe({ topics: [topic], fromBeginning: reset !== "latest" });
   await consumer.run({ eachMessage: async (payload) => write({ event: "received", name, message: incoming(payload) }) });
   consumers.set(name, consumer);
 }
