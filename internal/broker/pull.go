@@ -17,18 +17,22 @@ const (
 )
 
 // Filter selects messages. A nil *Filter selects all.
-type Filter = filter.Tags
+type Filter = filter.Filter
 
-// ParseFilter reads a RocketMQ subscription.
-func ParseFilter(expressionType, expression string) (*Filter, error) {
-	if expressionType != "" && expressionType != "TAG" {
-		return nil, fmt.Errorf("%w: filters of type %q; use tags", ErrUnsupported, expressionType)
+// ParseFilter reads an expression of the type "TAG" (or empty) or "SQL92".
+func ParseFilter(expressionType, expression string) (parsed *Filter, err error) {
+	switch expressionType {
+	case "", "TAG":
+		parsed, err = filter.ParseTags(expression)
+	case "SQL92":
+		parsed, err = filter.ParseSQL(expression)
+	default:
+		err = fmt.Errorf("its type is %.40q, and must be TAG or SQL92", expressionType)
 	}
-	tags, valid := filter.ParseTags(expression)
-	if !valid {
-		return nil, fmt.Errorf("%w: %q names no tag", ErrInvalidFilter, expression)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidFilter, err)
 	}
-	return tags, nil
+	return parsed, nil
 }
 
 var decoders = sync.Pool{New: func() any { return new(mapping.Decoder) }}
@@ -54,7 +58,7 @@ func (b *Broker) ReadMessages(topic *Topic, index int, offset int64, maxMessages
 				}
 				message := decoder.Decode(cursor.header, record, &cursor.items)
 				message.Offset, message.StoreTime = location.BaseOffset+int64(record.OffsetDelta), location.StoreTime
-				if wanted == nil || wanted.Matches(mapping.Tag(message)) {
+				if wanted.Matches(message.Properties) {
 					if !visit(message) {
 						return false
 					}

@@ -1,7 +1,8 @@
-// Package filter decides which messages a subscription wants.
 package filter
 
 import (
+	"bytes"
+	"fmt"
 	"hash/crc32"
 	"slices"
 	"strings"
@@ -21,33 +22,65 @@ func TagMask(tag []byte) uint64 {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Tags matches messages that have one of a set of tags. A nil *Tags matches every message.
-type Tags struct {
-	names []string
-	masks []uint64
-}
-
-// ParseTags reads "*" or "a || b" as RocketMQ does. It reports false if the expression names no tag
-// although it is not blank.
-func ParseTags(expression string) (tags *Tags, valid bool) {
-	if expression = strings.TrimSpace(expression); expression == "" || expression == "*" {
-		return nil, true
+// ParseTags reads "a || b" as RocketMQ does. It returns nil for "*" and for a blank expression.
+func ParseTags(expression string) (*Filter, error) {
+	if err := checkLength(expression); err != nil {
+		return nil, err
 	}
-	tags = &Tags{}
-	for name := range strings.SplitSeq(expression, "||") {
-		if name = strings.TrimSpace(name); name != "" {
-			tags.names, tags.masks = append(tags.names, name), append(tags.masks, TagMask([]byte(name)))
+	if expression = strings.TrimFunc(expression, isPadding); expression == "" || expression == "*" {
+		return nil, nil
+	}
+	var tags [][]byte
+	for tag := range strings.SplitSeq(expression, "||") {
+		if tag = strings.TrimFunc(tag, isPadding); tag != "" {
+			tags = append(tags, []byte(tag))
 		}
 	}
-	return tags, len(tags.names) > 0
+	if len(tags) == 0 {
+		return nil, fmt.Errorf("%.40q names no tag", expression)
+	}
+	tags = sortedSet(tags)
+	in := &node{operator: operatorIn, operands: []*node{{operator: operatorProperty, name: tagProperty}}, texts: tags}
+	return newFilter(in, "tag="+string(bytes.Join(tags, []byte("||")))), nil
 }
 
-// MayMatch reports false only if no message of a batch with that mask can match.
-func (t *Tags) MayMatch(batchMask uint64) bool {
-	return t == nil || slices.ContainsFunc(t.masks, func(mask uint64) bool { return batchMask&mask == mask })
+// isPadding reports whether Java's String.trim removes a character. It leaves Unicode's other spaces.
+func isPadding(character rune) bool { return character <= ' ' }
+
+func sortedSet(texts [][]byte) [][]byte {
+	slices.SortFunc(texts, bytes.Compare)
+	return slices.CompactFunc(texts, bytes.Equal)
 }
 
-// Matches reports whether a message with that tag is wanted.
-func (t *Tags) Matches(tag []byte) bool {
-	return t == nil || slices.ContainsFunc(t.names, func(name string) bool { return name == string(tag) })
+// tagMasks returns the masks of the only tags with which a condition can be true, or nil if it cannot tell.
+func (n *node) tagMasks() (masks []uint64) {
+	switch n.operator {
+	case operatorIn:
+		if n.operands[0].name == tagProperty {
+			for _, tag := range n.texts {
+				masks = append(masks, TagMask(tag))
+			}
+		}
+	case operatorEqual:
+		for index, operand := range n.operands {
+			if other := n.operands[1-index].literal; operand.name == tagProperty && other.kind == kindText {
+				return []uint64{TagMask(other.text)}
+			}
+		}
+	case operatorAnd:
+		for _, operand := range n.operands {
+			if own := operand.tagMasks(); own != nil && (masks == nil || len(own) < len(masks)) {
+				masks = own
+			}
+		}
+	case operatorOr:
+		for _, operand := range n.operands {
+			own := operand.tagMasks()
+			if own == nil {
+				return nil
+			}
+			masks = append(masks, own...)
+		}
+	}
+	return masks
 }

@@ -31,8 +31,8 @@ func FuzzParseTags(f *testing.F) {
 	f.Add("*", "")
 	f.Add("a|b", "a")
 	f.Fuzz(func(t *testing.T, expression, tag string) {
-		tags, valid := ParseTags(expression)
-		if !valid || tags == nil || !tags.Matches([]byte(tag)) {
+		tags, err := ParseTags(expression)
+		if err != nil || tags == nil || strings.ContainsAny(tag, "\x01\x02") || !tags.Matches(propertiesOf("TAGS", tag)) {
 			return
 		}
 		if !strings.Contains(expression, tag) || !tags.MayMatch(TagMask([]byte(tag))) {
