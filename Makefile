@@ -10,7 +10,7 @@ GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CURDIR)/.cache/bin/golangci-lint
 MODULES := . compat-tests
 
-AREAS := simulation fuzz crash stock performance
+AREAS := simulation fuzz filters crash stock performance
 AREA ?= all
 FUZZ_TIME ?= 30s
 
@@ -68,6 +68,9 @@ verify-fuzz:
 		go test -run '^$$' -fuzz "^$${target#*,}\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 200x \
 			"$${target%,*}" || exit 1; \
 	done
+
+verify-filters:
+	go test -count=1 -v -tags verify -run TestAgainstRocketMQ ./internal/filter
 
 verify-crash: build
 	$(COMPAT_TEST) -timeout 60m -tags verify ./crash/...

@@ -1,0 +1,81 @@
+//go:build verify
+
+package filter
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+var (
+	seed   = flag.Uint64("seed", 1, "seeds the generated expressions and messages")
+	record = flag.Bool("record", false, "writes the first trial to "+recordedVerdicts)
+)
+
+func TestAgainstRocketMQ(t *testing.T) {
+	const trialCount, messageCount, caseCount = 100, 32, 500
+	random := generator{rand.New(rand.NewPCG(*seed, 0))}
+	trials := make([]trial, trialCount)
+	for index := range trials {
+		for range messageCount {
+			trials[index].Messages = append(trials[index].Messages, random.message())
+		}
+		for range caseCount {
+			trials[index].Cases = append(trials[index].Cases, [2]string{random.expression()})
+		}
+	}
+	verdicts := askRocketMQ(t, trials)
+	if len(verdicts) != trialCount*caseCount {
+		t.Fatalf("RocketMQ gave %d verdicts", len(verdicts))
+	}
+	for index, verdict := range verdicts {
+		trials[index/caseCount].Cases[index%caseCount][1] = verdict
+	}
+	if *record {
+		lines := strings.NewReplacer(`"},{`, "\"},\n{", `"],["`, "\"],\n[\"", `],"cases":[`, "],\n\"cases\":[\n")
+		if err := os.WriteFile(recordedVerdicts, []byte(lines.Replace(encode(t, trials[0]).String())), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	seen := map[string]int{}
+	for index := 0; index < trialCount && !t.Failed(); index++ {
+		trials[index].check(t, seen)
+	}
+	requireEveryOutcome(t, seen, 500)
+}
+
+func encode(t *testing.T, value any) *bytes.Buffer {
+	t.Helper()
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		t.Fatal(err)
+	}
+	return &out
+}
+
+// askRocketMQ returns the verdict on each case of each trial.
+func askRocketMQ(t *testing.T, trials []trial) []string {
+	t.Helper()
+	jars := t.TempDir()
+	maven := exec.Command("mvn", "--batch-mode", "--quiet", "--file", "testdata/pom.xml", "dependency:copy-dependencies", "-DoutputDirectory="+jars)
+	if output, err := maven.CombinedOutput(); err != nil {
+		t.Fatalf("mvn: %v\n%s", err, output)
+	}
+	oracle := exec.Command("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.home="+t.TempDir(),
+		"--class-path", filepath.Join(jars, "*"), "testdata/Oracle.java")
+	oracle.Stdin, oracle.Stderr = encode(t, trials), t.Output()
+	output, err := oracle.Output()
+	if err != nil {
+		t.Fatalf("java: %v", err)
+	}
+	return strings.Fields(string(output))
+}
