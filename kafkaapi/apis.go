@@ -27,6 +27,7 @@ type caller struct {
 	// host is the client's address as Kafka shows it in group descriptions: "/127.0.0.1".
 	host       string
 	advertised address
+	consumer   *consumer
 }
 
 // api is one row of the API table.

@@ -70,7 +70,7 @@ func (s *Server) createTopic(ctx context.Context, requested kmsg.CreateTopicsReq
 	if !validateOnly {
 		answer.TopicID = topic.ID
 	}
-	answer.NumPartitions, answer.ReplicationFactor = int32(partitions), replicationFactor
+	answer.NumPartitions, answer.ReplicationFactor = int32(max(topic.ReadQueues, topic.WriteQueues)), replicationFactor
 	for _, setting := range s.broker.TopicSettings(topic) {
 		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: setting.Name, Value: new(setting.Value), Source: int8(topicSettingSource(setting)),

@@ -52,6 +52,10 @@ func (s *Server) deleteTopic(ctx context.Context, reference topicReference, answ
 	}
 	answer.Topic, answer.TopicID = &topic.Name, topic.ID
 	err = s.broker.DeleteTopic(ctx, topic.ID)
+	if errors.Is(err, broker.ErrHasViews) {
+		// Before version 5 the reply has no field for the reason.
+		s.logger.Warn("refused to delete a topic", "cause", err)
+	}
 	if reference.byID() && errors.Is(err, broker.ErrUnknownTopic) {
 		return refuse(kerr.UnknownTopicID, "%v", err)
 	}

@@ -13,6 +13,7 @@
 package kafkaapi
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -41,6 +42,14 @@ type fetchRequest struct {
 	topics             []requestTopic
 	// partitions holds those of all topics, in order.
 	partitions []fetchPartition
+
+	consumer *consumer
+	// filters is from the client id. If that is malformed, filterFault answers every partition.
+	filters     clientFilters
+	filterFault error
+	// filtered holds the filtered partitions, and gathered counts their bytes that are not yet in the reply.
+	filtered []*filteredPartition
+	gathered int
 }
 
 type fetchPartition struct {
@@ -53,6 +62,8 @@ type fetchPartition struct {
 	topic *broker.Topic
 	queue *broker.Queue
 	err   error
+	// filtered is nil unless the client id or a view filters the partition.
+	filtered *filteredPartition
 }
 
 func parseFetch(body []byte, version int16) (*fetchRequest, error) {
@@ -114,7 +125,7 @@ func skipForgottenTopics(d *decoder, version int16) {
 	}
 }
 
-func (s *Server) fetch(ctx context.Context, _ caller, header kafka.RequestHeader, body []byte) (*buffer.Buffer, error) {
+func (s *Server) fetch(ctx context.Context, from caller, header kafka.RequestHeader, body []byte) (*buffer.Buffer, error) {
 	request, err := parseFetch(body, header.Version)
 	if err != nil {
 		return nil, err
@@ -124,7 +135,14 @@ func (s *Server) fetch(ctx context.Context, _ caller, header kafka.RequestHeader
 		request.topics, request.partitions = nil, nil
 		return s.fetchReply(request, header.CorrelationID, kerr.FetchSessionIDNotFound.Code), nil
 	}
-	if s.resolveFetch(request) && request.maxWait > 0 && request.minBytes > 0 {
+	request.consumer = from.consumer
+	request.filters, request.filterFault = s.filtersOf(from)
+	defer request.finishFiltered()
+	switch mayWait := s.resolveFetch(request) && request.maxWait > 0 && request.minBytes > 0; {
+	case len(request.filtered) > 0:
+		s.gatherMatches(ctx, request, mayWait)
+		s.resolveFetch(request)
+	case mayWait:
 		s.awaitMinBytes(ctx, request)
 		s.resolveFetch(request)
 	}
@@ -140,6 +158,7 @@ func (s *Server) resolveFetch(request *fetchRequest) (readable bool) {
 		if topicErr == nil && topic.Permission&broker.PermissionRead == 0 {
 			topicErr = broker.ErrNoPermission
 		}
+		topicErr = cmp.Or(request.filterFault, topicErr)
 		for i := range requested.partitions {
 			partition := &remaining[i]
 			partition.topic, partition.queue, partition.err = topic, nil, topicErr
@@ -147,15 +166,23 @@ func (s *Server) resolveFetch(request *fetchRequest) (readable bool) {
 				partition.queue, partition.err = s.ledQueue(topic, partition.index, partition.leaderEpoch)
 			}
 			if partition.err == nil {
-				if start, end := partition.queue.Bounds(); partition.offset < start || partition.offset > end {
-					partition.err = broker.ErrOffsetOutOfRange
-				}
+				partition.err = s.resolveOffset(request, partition)
 			}
 			readable = readable && partition.err == nil
 		}
 		remaining = remaining[requested.partitions:]
 	}
 	return readable
+}
+
+func (s *Server) resolveOffset(request *fetchRequest, partition *fetchPartition) error {
+	if wanted := request.filters[partition.topic.Name]; partition.filtered != nil || partition.topic.Filters(wanted) {
+		return s.resolveFiltered(request, partition, wanted)
+	}
+	if start, end := partition.queue.Bounds(); partition.offset < start || partition.offset > end {
+		return broker.ErrOffsetOutOfRange
+	}
+	return nil
 }
 
 // awaitMinBytes returns when the reply would be large enough, can grow no more, or is due.

@@ -40,9 +40,9 @@ func (s *Server) fetchReply(request *fetchRequest, correlationID int32, code int
 // likelyReplySize guesses high: pooled space that stays untouched is cheap, while growing copies the records.
 func (r *fetchRequest) likelyReplySize() int {
 	const likelyRecordSize = 2 << 10
-	var records int64
+	records := int64(r.gathered)
 	for i := range r.partitions {
-		if partition := &r.partitions[i]; partition.err == nil {
+		if partition := &r.partitions[i]; partition.err == nil && partition.filtered == nil {
 			_, end := partition.queue.Bounds()
 			records += min(max(end-partition.offset, 0)*likelyRecordSize, int64(partition.maxBytes))
 		}
@@ -61,7 +61,11 @@ func (s *Server) appendFetchedPartition(reply *buffer.Buffer, request *fetchRequ
 	reply.Bytes = request.appendPartitionHeader(reply.Bytes, partition, likelySize)
 	recordsAt := len(reply.Bytes)
 
-	s.readPartition(reply, partition, min(partition.maxBytes, request.maxBytes-recordBytes), recordBytes == 0)
+	if partition.filtered != nil {
+		request.appendMatches(reply, partition)
+	} else {
+		s.readPartition(reply, partition, min(partition.maxBytes, request.maxBytes-recordBytes-request.gathered), recordBytes == 0)
+	}
 	if partition.err != nil {
 		reply.Bytes = reply.Bytes[:recordsAt]
 	}
@@ -93,7 +97,9 @@ func (r *fetchRequest) appendPartitionHeader(out []byte, partition *fetchPartiti
 	e := encoding{r.flexible}
 	start, end, abortedTransactions := int64(-1), int64(-1), -1
 	if partition.err == nil {
-		start, end = partition.queue.Bounds()
+		if start, end = partition.queue.Bounds(); r.hidesBacklog(partition, recordsSize) {
+			start, end = min(start, partition.offset), partition.offset
+		}
 	}
 	if r.isolationLevel == readCommitted {
 		abortedTransactions = 0

@@ -69,9 +69,10 @@ func (s *Server) topicReferredTo(reference topicReference) (*broker.Topic, error
 	return s.topicNamed(reference.name)
 }
 
-// visibleTopics returns all topics of this wire, sorted by name.
+// visibleTopics returns all topics of this wire, sorted by name. Views answer only to their names, or
+// a pattern would read their messages twice.
 func (s *Server) visibleTopics() []*broker.Topic {
-	return slices.DeleteFunc(s.broker.Topics(), func(topic *broker.Topic) bool { return !visible(topic.Name) })
+	return slices.DeleteFunc(s.broker.Topics(), func(topic *broker.Topic) bool { return !visible(topic.Name) || topic.Source() != "" })
 }
 
 // noEpoch is the leader epoch of a client that does not know one.

@@ -48,7 +48,9 @@ func (s *Server) offsetCommit(ctx context.Context, from caller, request *kmsg.Of
 		for _, code := range codes {
 			*code = outcome
 		}
+		return response
 	}
+	s.noteCommitted(from, request.Group, offsets)
 	return response
 }
 

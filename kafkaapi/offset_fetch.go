@@ -1,6 +1,7 @@
 package kafkaapi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -20,8 +21,8 @@ const (
 // offsetFetch serves OffsetFetch, versions 1 to 10. A partition with no commit gets offset -1 and no
 // error, also if its group or topic does not exist. Version 2 can ask for all topics, 8 for many
 // groups, and 10 names topics by id. With no transactions, every offset meets RequireStable.
-func (s *Server) offsetFetch(ctx context.Context, _ caller, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
-	fetcher := offsetFetcher{server: s, version: request.Version, budget: maxOffsetFetchBytes}
+func (s *Server) offsetFetch(ctx context.Context, from caller, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	fetcher := offsetFetcher{server: s, from: from, version: request.Version, budget: maxOffsetFetchBytes}
 	if request.Version < 8 {
 		return fetcher.singleGroup(ctx, request)
 	}
@@ -38,6 +39,7 @@ func (s *Server) offsetFetch(ctx context.Context, _ caller, request *kmsg.Offset
 // offsetFetcher answers one request.
 type offsetFetcher struct {
 	server  *Server
+	from    caller
 	version int16
 	budget  int
 }
@@ -89,7 +91,7 @@ func (f *offsetFetcher) group(
 	if requested == nil {
 		topics = f.allTopics(offsets)
 	} else {
-		topics = f.requestedTopics(requested, offsets)
+		topics = f.requestedTopics(name, requested, offsets)
 	}
 	if f.budget < 0 {
 		return nil, errOffsetFetchTooLarge
@@ -115,7 +117,7 @@ func (f *offsetFetcher) allTopics(offsets []broker.GroupOffset) []kmsg.OffsetFet
 }
 
 func (f *offsetFetcher) requestedTopics(
-	requested []kmsg.OffsetFetchRequestGroupTopic, offsets []broker.GroupOffset,
+	group string, requested []kmsg.OffsetFetchRequestGroupTopic, offsets []broker.GroupOffset,
 ) []kmsg.OffsetFetchResponseGroupTopic {
 	type key struct {
 		topicID   [16]byte
@@ -136,11 +138,14 @@ func (f *offsetFetcher) requestedTopics(
 		if err != nil {
 			continue
 		}
+		// A group's offsets on a view start from those on its source.
+		source := cmp.Or(f.server.broker.Topic(topic.Source()), topic)
 		for j, partition := range wanted.Partitions {
-			if offset := committed[key{topic.ID, partition}]; offset != nil {
+			if offset := cmp.Or(committed[key{topic.ID, partition}], committed[key{source.ID, partition}]); offset != nil {
 				topics[i].Partitions[j] = f.answer(offset)
 			}
 		}
+		f.server.noteFetchedOffsets(f.from, group, topic, topics[i].Partitions)
 	}
 	return topics
 }

@@ -91,5 +91,6 @@ func (l *listener) Open(conn *transport.Conn) transport.Session {
 		conn:       conn,
 		host:       "/" + conn.RemoteAddr().Addr().Unmap().String(),
 		advertised: advertised,
+		consumer:   consumer{peer: conn.RemoteAddr()},
 	}
 }

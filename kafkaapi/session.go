@@ -21,6 +21,7 @@ type session struct {
 	// producing is reused by each Produce request, so that none allocates.
 	producing produceScratch
 	retries   awaitedRetries
+	consumer  consumer
 }
 
 func keyAndVersion(frame []byte) (key, version int16) {
@@ -80,7 +81,7 @@ func (s *session) answer(ctx context.Context, row *api, version int16, frame []b
 	if !known {
 		return encodeResponse(header.CorrelationID, unsupportedAPIVersions(row))
 	}
-	from := caller{clientID: string(header.ClientID), host: s.host, advertised: s.advertised}
+	from := caller{clientID: string(header.ClientID), host: s.host, advertised: s.advertised, consumer: &s.consumer}
 	return row.serve(s.server, ctx, from, header, body)
 }
 

@@ -17,6 +17,8 @@ var replyCodes = []struct {
 }{
 	{broker.ErrUnknownTopic, rocketmq.ReplyNoTopic},
 	{broker.ErrNoPermission, rocketmq.ReplyNoPermission},
+	{broker.ErrHasViews, rocketmq.ReplyNoPermission},
+	{broker.ErrStandby, rocketmq.ReplyNoPermission},
 	{broker.ErrUnavailable, rocketmq.ReplyUnavailable},
 	{context.Canceled, rocketmq.ReplyUnavailable},
 	{broker.ErrUnknownGroup, rocketmq.ReplyNoGroup},
@@ -70,7 +72,7 @@ func (s *session) failure(request *rocketmq.Command, err error) *rocketmq.Comman
 // unservedFeatures names what the requests of ordinary clients that are not served would do.
 var unservedFeatures = map[rocketmq.Code]string{
 	12: "queries by key", 33: "queries by message id", rocketmq.RequestEndTransaction: "half messages",
-	324: "request-reply", 325: "request-reply", 370: "recalling delayed messages",
+	370: "recalling delayed messages",
 	400: "assignment by the broker", 401: "pop consumption",
 	200050: "pop consumption", 200051: "pop consumption", 200053: "pop consumption",
 }

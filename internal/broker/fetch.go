@@ -19,6 +19,9 @@ func (b *Broker) ReadBatches(topic *Topic, partition int, offset int64, maxBytes
 	if err != nil {
 		return offset, err
 	}
+	if topic.Filters(nil) {
+		return offset, fmt.Errorf("%w: an unfiltered read of the view %s", ErrUnsupported, topic.Name)
+	}
 	next = offset
 	begin := len(into.Bytes)
 	err = b.scan(queue, &next, func(location store.Location) (bool, error) {

@@ -52,13 +52,27 @@ func (b *Broker) admitGroup(name string) (*state.Group, error) {
 }
 
 // CommitOffsets stores offsets, and creates the group if it is new. An offset on a topic that was
-// deleted meanwhile goes the way of that topic's others.
+// deleted meanwhile goes the way of that topic's others. The offsets come from one wire, and are
+// refused with ErrStandby while the other holds the group.
 func (b *Broker) CommitOffsets(name string, offsets []GroupOffset) (*promise.Promise, error) {
+	if len(offsets) == 0 {
+		return nil, nil
+	}
+	return b.commitOffsets(name, committer{Party: Party{Wire: offsets[0].Wire}}, offsets)
+}
+
+// CommitAsMember is CommitOffsets for a member, whose own party must hold the group.
+func (b *Broker) CommitAsMember(name string, party Party, offsets []GroupOffset) (*promise.Promise, error) {
+	return b.commitOffsets(name, committer{Party: party, member: true}, offsets)
+}
+
+func (b *Broker) commitOffsets(name string, by committer, offsets []GroupOffset) (*promise.Promise, error) {
 	return b.sequencer.Decide(func(d *sequencer.Decision) error {
 		group, err := b.admitGroup(name)
-		if err != nil {
+		if err = cmp.Or(err, b.checkHolder(name, by)); err != nil {
 			return err
 		}
+		b.recordHolder(d, name)
 		var changed []state.QueueOffset
 		for _, item := range offsets {
 			queue := b.state.Queues[item.Queue.name.ID]
@@ -88,13 +102,15 @@ func groupOffset(queue *Queue, offset state.Offset) GroupOffset {
 	return GroupOffset{Queue: queue, Offset: offset.Offset, LeaderEpoch: offset.LeaderEpoch, Metadata: offset.Metadata}
 }
 
-// Offset returns a group's committed offset on a queue, if it has one.
+// Offset returns a group's committed offset on a queue, if it has one. On a view, the first is its source's.
 func (b *Broker) Offset(ctx context.Context, group string, queue *Queue) (GroupOffset, bool, error) {
 	var offset state.Offset
 	var found bool
 	err := b.sequencer.Commit(ctx, func(*sequencer.Decision) error {
 		if decided := b.state.Queues[queue.name.ID]; decided != nil {
-			offset, found = b.state.Groups[group].Offset(decided)
+			if offset, found = b.state.Groups[group].Offset(decided); !found {
+				offset, found = b.state.Groups[group].Offset(b.state.SourceQueue(decided))
+			}
 		}
 		return nil
 	})
@@ -130,20 +146,22 @@ func (b *Broker) decidedQueues(queues []*Queue, keep func(index int, queue *stat
 }
 
 // changeGroup decides about a group that must exist.
-func (b *Broker) changeGroup(ctx context.Context, name string, change func(*sequencer.Decision, *state.Group)) error {
+func (b *Broker) changeGroup(ctx context.Context, name string, change func(*sequencer.Decision, *state.Group) error) error {
 	return b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
 		group := b.state.Groups[name]
 		if group == nil {
 			return fmt.Errorf("%w: %s", ErrUnknownGroup, name)
 		}
-		change(d, group)
-		return nil
+		return change(d, group)
 	})
 }
 
-// DeleteOffsets removes a group's offsets on queues.
+// DeleteOffsets removes a group's offsets on queues, for Kafka's tools: not while RocketMQ holds the group.
 func (b *Broker) DeleteOffsets(ctx context.Context, name string, queues []*Queue) error {
-	return b.changeGroup(ctx, name, func(d *sequencer.Decision, group *state.Group) {
+	return b.changeGroup(ctx, name, func(d *sequencer.Decision, group *state.Group) error {
+		if err := b.checkHolder(name, committer{Party: Party{Wire: Kafka}}); err != nil {
+			return err
+		}
 		held := b.decidedQueues(queues, func(_ int, queue *state.Queue) bool {
 			_, found := group.Offset(queue)
 			return found
@@ -151,13 +169,17 @@ func (b *Broker) DeleteOffsets(ctx context.Context, name string, queues []*Queue
 		if len(held) > 0 {
 			state.DeleteOffsets(d, name, held)
 		}
+		return nil
 	})
 }
 
-// DeleteGroup removes a group with its offsets and locks.
+// DeleteGroup removes a group with its offsets and locks, whoever holds it. Front ends use DeleteGroupFrom.
 func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
 	defer b.groupDeletions.Add(1)
-	return b.changeGroup(ctx, name, func(d *sequencer.Decision, _ *state.Group) { state.DeleteGroup(d, name) })
+	return b.changeGroup(ctx, name, func(d *sequencer.Decision, _ *state.Group) error {
+		state.DeleteGroup(d, name)
+		return nil
+	})
 }
 
 // RecordGroup remembers a Kafka group and its protocol type.

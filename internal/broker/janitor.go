@@ -80,6 +80,9 @@ func (b *Broker) expireMessages(ctx context.Context, now int64) error {
 	var trims []trim
 	var searchError error
 	for _, topic := range b.Topics() {
+		if topic.Source() != "" {
+			continue // a view shows its source's messages, for as long as that keeps them
+		}
 		for _, queue := range topic.allQueues {
 			start, _ := queue.Bounds()
 			retained, err := firstRetained(queue.stored, &topic.effective, now)

@@ -48,9 +48,9 @@ func (b *Broker) ReadMessages(topic *Topic, index int, offset int64, maxMessages
 	decoder, _ := decoders.Get().(*mapping.Decoder)
 	defer decoders.Put(decoder)
 	next = offset
-	batches, bytes := 0, 0
+	batches, bytes, selected := 0, 0, selection{topic.effective.filter, wanted}
 	err = b.scan(queue, &next, func(location store.Location) (bool, error) {
-		if batches++; wanted.MayMatch(location.TagMask) {
+		if batches++; selected.mayMatch(location.TagMask) {
 			bytes += int(location.Size)
 			finished, err := queue.eachRecord(location, next, func(cursor *recordCursor, record *kafka.Record) bool {
 				if maxMessages <= 0 {
@@ -58,7 +58,7 @@ func (b *Broker) ReadMessages(topic *Topic, index int, offset int64, maxMessages
 				}
 				message := decoder.Decode(cursor.header, record, &cursor.items)
 				message.Offset, message.StoreTime = location.BaseOffset+int64(record.OffsetDelta), location.StoreTime
-				if wanted.Matches(message.Properties) {
+				if selected.matches(message.Properties) {
 					if !visit(message) {
 						return false
 					}

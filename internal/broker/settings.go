@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/twinmq/twinmq/internal/broker/state"
 )
 
 const (
@@ -45,6 +48,8 @@ type settings struct {
 	logAppendTime                   bool
 	// How far a producer's timestamp may lie from the broker's clock.
 	maxMillisBefore, maxMillisAfter int64
+	// filter is a view's, and nil if that selects all.
+	filter *Filter
 }
 
 func defaultSettings(options Options) settings {
@@ -109,6 +114,10 @@ var definitions = map[string]definition{
 		"How many bytes each partition keeps before its oldest messages expire, or -1 for no limit."),
 	"retention.ms": long(-1, func(s *settings) *int64 { return &s.retentionMillis },
 		"How long a message is kept after it was stored, or -1 for ever."),
+	state.ViewOf: viewSetting("Makes a new topic a read-only view of this one, with its partitions and offsets.",
+		func(*settings, string) error { return nil }),
+	viewTag: viewFilterSetting("TAG", "The tags that a view shows, such as A||B."),
+	viewSQL: viewFilterSetting("SQL92", "The SQL92 condition on headers and TAGS that a view's messages meet."),
 }
 
 // only defines a setting of which one value is supported.
@@ -162,15 +171,26 @@ func (s settings) with(overrides map[string]string) (settings, error) {
 }
 
 // TopicSettings lists every supported setting of a topic, by name. A nil topic gives the defaults.
+// Only a view has view settings, and its others are its source's.
 func (b *Broker) TopicSettings(topic *Topic) []Setting {
 	var list []Setting
+	var source *Topic
+	if topic != nil {
+		source = b.Topic(topic.Source())
+	}
 	for _, name := range settingNames() {
 		known := definitions[name]
 		setting := Setting{Name: name, Default: known.show(&b.view.defaults), Type: known.kind, Documentation: known.documentation}
 		if topic != nil {
 			setting.Value, setting.Overridden = topic.Settings[name]
 		}
-		if !setting.Overridden {
+		switch {
+		case setting.Overridden:
+		case isViewSetting(name):
+			continue
+		case source != nil:
+			setting.Value = cmp.Or(source.Settings[name], setting.Default)
+		default:
 			setting.Value = setting.Default
 		}
 		list = append(list, setting)

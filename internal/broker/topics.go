@@ -94,15 +94,19 @@ func (b *Broker) AlterTopic(ctx context.Context, name string, change func(*Topic
 
 // decideTopic brings a descriptor in line with a spec, and emits it.
 func (b *Broker) decideTopic(d *sequencer.Decision, descriptor *state.Descriptor, spec TopicSpec, validateOnly bool) error {
+	if err := b.shapeView(descriptor, &spec); err != nil {
+		return err
+	}
 	count := max(spec.ReadQueues, spec.WriteQueues)
 	added := max(count-len(descriptor.Queues), 0)
+	addedInAll := added + b.queuesAddedToViews(spec.Name, count)
 	switch {
 	case count < 1 || count > maxQueuesPerTopic || min(spec.ReadQueues, spec.WriteQueues) < 0:
 		return fmt.Errorf("%w: a topic has 1 to %d, and %s asks for %d to read and %d to write",
 			ErrInvalidQueueCount, maxQueuesPerTopic, spec.Name, spec.ReadQueues, spec.WriteQueues)
-	case len(b.state.Queues)+added > maxQueues:
+	case len(b.state.Queues)+addedInAll > maxQueues:
 		return fmt.Errorf("%w: the broker holds at most %d partitions, has %d, and %s asks for %d more",
-			ErrLimit, maxQueues, len(b.state.Queues), spec.Name, added)
+			ErrLimit, maxQueues, len(b.state.Queues), spec.Name, addedInAll)
 	case spec.Permission&^(PermissionRead|PermissionWrite|PermissionInherit) != 0:
 		return fmt.Errorf("%w: a permission is 0 to 7, not %d", ErrInvalidSetting, spec.Permission)
 	}
@@ -120,6 +124,7 @@ func (b *Broker) decideTopic(d *sequencer.Decision, descriptor *state.Descriptor
 	if !validateOnly {
 		descriptor.Queues = append(descriptor.Queues, b.state.NameQueues(added)...)
 		state.PutTopic(d, descriptor)
+		b.reshapeViews(d, descriptor)
 	}
 	return nil
 }
@@ -138,7 +143,7 @@ func (b *Broker) decidedTopic(descriptor *state.Descriptor, validateOnly bool, e
 }
 
 // DeleteTopic removes a topic with its messages and all offsets on it. The disk is freed as the
-// segments that it shares with other topics go.
+// segments that it shares with other topics go. A topic that has views is refused.
 func (b *Broker) DeleteTopic(ctx context.Context, id [16]byte) error {
 	return b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
 		d.HandsOutIdentity()
@@ -146,7 +151,13 @@ func (b *Broker) DeleteTopic(ctx context.Context, id [16]byte) error {
 		if topic == nil {
 			return fmt.Errorf("%w: none has the id %x", ErrUnknownTopic, id)
 		}
+		if err := b.checkNoViews(topic.Name); err != nil {
+			return err
+		}
 		state.DeleteTopic(d, id)
+		if topic.Source() != "" {
+			return nil
+		}
 		for _, queue := range topic.Queues {
 			d.EmitDrop(queue.ID)
 		}

@@ -55,6 +55,8 @@ func (t *Topic) permitted(index int, use Permission) (*Queue, error) {
 	switch {
 	case t.Permission&use != 0:
 		return t.Queue(index)
+	case use == PermissionWrite && t.Source() != "":
+		return nil, fmt.Errorf("%w: topic %s is a view; write to its source %s", ErrNoPermission, t.Name, t.Source())
 	case use == PermissionWrite:
 		return nil, fmt.Errorf("%w: topic %s has no write permission", ErrNoPermission, t.Name)
 	default:
@@ -73,6 +75,7 @@ type Queue struct {
 	cache  *batchCache
 	// resumed holds the RocketMQ groups that are free to pull, with the count of deleted groups then.
 	resumed sync.Map
+	skips   skips
 }
 
 // Bounds returns the first offset that may be read, and the one after the last committed.
@@ -100,10 +103,12 @@ type view struct {
 	byName  map[string]*Topic
 	byID    map[[16]byte]*Topic
 	changed chan struct{}
+	// awaitingSource holds view topics by their source's name, while a checkpoint is loaded.
+	awaitingSource map[string][]*state.Descriptor
 }
 
 func (v *view) start(stored *store.Store, defaults settings) {
-	v.store, v.defaults = stored, defaults
+	v.store, v.defaults, v.awaitingSource = stored, defaults, map[string][]*state.Descriptor{}
 	v.byName, v.byID, v.changed = map[string]*Topic{}, map[[16]byte]*Topic{}, make(chan struct{})
 }
 
@@ -116,18 +121,7 @@ func (v *view) apply(fact store.Fact, _ int64) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if fact.Kind == state.KindTopic {
-		descriptor := state.DecodeTopic(in)
-		topic := v.describe(&descriptor)
-		if before := v.byID[topic.ID]; before != nil {
-			topic.allQueues = slices.Clip(before.allQueues)
-		}
-		for index := len(topic.allQueues); index < len(descriptor.Queues); index++ {
-			name := descriptor.Queues[index]
-			topic.allQueues = append(topic.allQueues,
-				&Queue{TopicName: topic.Name, TopicID: topic.ID, Index: int32(index), name: name, stored: v.store.Queue(name.ID), cache: &v.cache})
-		}
-		topic.Queues = topic.allQueues[:max(topic.ReadQueues, topic.WriteQueues)]
-		v.byName[topic.Name], v.byID[topic.ID] = topic, topic
+		v.put(new(state.DecodeTopic(in)))
 	} else {
 		topic := v.byID[in.ID()]
 		delete(v.byName, topic.Name)

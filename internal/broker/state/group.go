@@ -13,6 +13,7 @@ type Group struct {
 	// ProtocolType is empty until a Kafka member joins.
 	ProtocolType string
 	topics       map[*Topic]*progress
+	holder       Holder
 	image        []byte
 }
 
@@ -190,7 +191,7 @@ func (s *State) clampGroups() {
 		for topic, place := range group.topics {
 			for _, queue := range topic.queues {
 				if _, clamped := place.clamps[queue]; place.pulled && !clamped {
-					place.clamps[queue], group.image = queue.Next, nil
+					place.clamps[queue], group.image = s.SourceQueue(queue).Next, nil
 				}
 			}
 		}
@@ -232,6 +233,7 @@ func (s *State) applyLocks(in *codec.Decoder, time int64) error {
 
 func (g *Group) emit(out Emitter) {
 	PutGroup(out, g.Name, g.ProtocolType)
+	g.emitHolder(out)
 	var offsets []QueueOffset
 	for topic, place := range g.topics {
 		if place.pulled {

@@ -32,6 +32,7 @@ const (
 	kindClamp
 	kindLocks
 	kindValue
+	kindHolder
 )
 
 // formatLevel is the newest set of facts that this program knows. A later level is enabled by a
@@ -56,6 +57,8 @@ type State struct {
 	TopicsByID map[[16]byte]*Topic
 	Queues     map[uint64]*Queue
 	allocators allocators
+	// views holds the view topics by their source's name and their own.
+	views map[string]map[string]*Topic
 	// spareProducerID is the next of the block that this process took; it is not durable.
 	spareProducerID, spareProducerIDs int64
 
@@ -95,6 +98,7 @@ var appliers = [256]func(s *State, in *codec.Decoder, time int64) error{
 	kindClamp:            (*State).applyClamp,
 	kindLocks:            (*State).applyLocks,
 	kindValue:            (*State).applyValue,
+	kindHolder:           (*State).applyHolder,
 }
 
 // Apply changes the state by one fact.

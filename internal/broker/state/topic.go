@@ -76,6 +76,7 @@ func (s *State) applyTopic(in *codec.Decoder, _ int64) error {
 		s.Topics[descriptor.Name], s.TopicsByID[descriptor.ID] = topic, topic
 	}
 	topic.Descriptor, topic.image = descriptor, nil
+	s.indexView(topic)
 	for index := len(topic.queues); index < len(descriptor.Queues); index++ {
 		queue := &Queue{QueueName: descriptor.Queues[index], Topic: topic, Index: index}
 		topic.queues, s.Queues[queue.ID] = append(topic.queues, queue), queue
@@ -94,6 +95,7 @@ func (s *State) applyTopicDeleted(in *codec.Decoder, _ int64) error {
 	}
 	delete(s.Topics, topic.Name)
 	delete(s.TopicsByID, topic.ID)
+	s.forgetView(topic)
 	for _, queue := range topic.queues {
 		delete(s.Queues, queue.ID)
 		s.allocators.free(queue.Alias)
