@@ -30,13 +30,17 @@ func (s *session) heartbeat(request *rocketmq.Command) error {
 	if err != nil {
 		return err
 	}
-	var missing []broker.TopicSpec
+	if err := s.server.producers.heartbeat(s, request, &heartbeat); err != nil {
+		return err
+	}
+	missing := s.server.unusedBuiltinTopics(&heartbeat)
 	for group := range groups {
 		if name := broker.FromRocketMQName(retryPrefix + group); s.server.broker.Topic(name) == nil {
 			missing = append(missing, retryTopicSpec(name))
 		}
 	}
-	if err := s.server.members.heartbeat(s, heartbeat.ClientID, groups); err != nil {
+	s.warnOfBadFilters(groups)
+	if err := s.server.members.heartbeat(s, request, &heartbeat, groups); err != nil {
 		return err
 	}
 	if len(missing) == 0 {
@@ -72,15 +76,14 @@ func readGroups(heartbeat *rocketmq.Heartbeat) (map[string]subscriptions, error)
 		}
 		topics := make(subscriptions, len(consumer.Subscriptions))
 		for _, subscribed := range consumer.Subscriptions {
-			filter, err := parseFilter(subscribed.ExpressionType, subscribed.Expression)
-			topics[subscribed.Topic] = subscription{Subscription: subscribed, filter: filter, err: err}
+			topics[subscribed.Topic] = parseSubscription(subscribed)
 		}
 		groups[consumer.Group] = topics
 	}
 	return groups, nil
 }
 
-// unregisterClient names a consumer group or a producer group. The broker keeps nothing of the latter.
+// unregisterClient names a consumer group or a producer group.
 func (s *session) unregisterClient(request *rocketmq.Command) error {
 	fields := request.Read()
 	clientID := fields.Text("clientID")
@@ -88,6 +91,7 @@ func (s *session) unregisterClient(request *rocketmq.Command) error {
 		return err
 	}
 	s.server.members.unregister(clientID, request.Text("consumerGroup"))
+	s.server.producers.unregister(s, clientID, broker.FromRocketMQName(request.Text("producerGroup")))
 	s.answer(request, rocketmqwire.OK(request), nil)
 	return nil
 }
@@ -98,7 +102,7 @@ func (s *session) listMembers(request *rocketmq.Command) error {
 	if err := fields.Err(); err != nil {
 		return err
 	}
-	ids := s.server.members.list(group)
+	ids := s.server.members.sharers(group)
 	if len(ids) == 0 {
 		return rocketmqwire.Refuse(rocketmq.ReplySystemError, "the group %s has no members on this broker", group)
 	}
@@ -115,7 +119,6 @@ func (s *session) checkFilter(request *rocketmq.Command) error {
 	if err := decodeBody(request, &body); err != nil {
 		return err
 	}
-	_, err := parseFilter(body.Subscription.ExpressionType, body.Subscription.Expression)
-	s.answer(request, rocketmqwire.OK(request), err)
+	s.answer(request, rocketmqwire.OK(request), parseSubscription(body.Subscription).err)
 	return nil
 }

@@ -16,8 +16,6 @@ const (
 	// maxServedSize leaves a pull's header room in the frame.
 	maxServedSize = rocketmq.MaxFrameSize - 1<<10
 
-	// Every stored message leaves broker.PropertyRoom, which holds both of these properties.
-
 	// omittedProperty marks a message that is served without its body, and holds that body's size.
 	omittedProperty = "KAFKA_VALUE_OMITTED"
 	// clusterProperty is on every message that stock serves; a consumer needs it to build a reply.
@@ -56,24 +54,8 @@ func (e *encoder) release() {
 // add appends a message, unless it would take a page that has one already past the limit.
 func (e *encoder) add(stored *broker.Message) bool {
 	p := e.pull
-	message := rocketmq.Message{
-		Topic:          p.header.Topic,
-		QueueID:        p.queue.Index,
-		QueueOffset:    stored.Offset,
-		PhysicalOffset: p.queue.MessageID(stored.Offset),
-		Flag:           stored.Flag,
-		SysFlag:        sysFlagOf(stored),
-		BornTime:       stored.BornTime,
-		BornHost:       stored.BornHost,
-		StoreTime:      stored.StoreTime,
-		StoreHost:      p.session.storeHost,
-		ReconsumeTimes: stored.ReconsumeTimes,
-		Body:           stored.Body,
-		Properties:     e.withCluster(stored.Properties),
-	}
-	if !message.BornHost.IsValid() {
-		message.BornHost = message.StoreHost
-	}
+	message := p.session.served(e.properties.Bytes, stored, p.header.Topic, p.queue.Index, p.queue.MessageID(stored.Offset))
+	e.properties.Bytes = message.Properties
 	// The first look spares the work of fitting a body that will not be taken.
 	if !e.hasRoom(&message) {
 		return false
@@ -105,14 +87,57 @@ func sysFlagOf(stored *broker.Message) (sysFlag int32) {
 	return sysFlag
 }
 
-// withCluster adds the cluster's name, if it is missing. Adding it on the way out keeps it from the log.
-func (e *encoder) withCluster(properties rocketmq.Properties) rocketmq.Properties {
-	cluster := e.pull.session.server.identity.ClusterName
-	if _, found := properties.Get(clusterProperty); found {
+// served returns a stored message as this connection's client is to see it, but for fitBody. It adds
+// the properties that stock stores with every message, which keeps them from the log. They are written
+// over storage, which may be nil.
+func (s *session) served(storage []byte, stored *broker.Message, topic string, queue int32, id int64) rocketmq.Message {
+	message := rocketmq.Message{
+		Topic:          topic,
+		QueueID:        queue,
+		QueueOffset:    stored.Offset,
+		PhysicalOffset: id,
+		Flag:           stored.Flag,
+		SysFlag:        sysFlagOf(stored),
+		BornTime:       stored.BornTime,
+		BornHost:       stored.BornHost,
+		StoreTime:      stored.StoreTime,
+		StoreHost:      s.storeHost,
+		ReconsumeTimes: stored.ReconsumeTimes,
+		Body:           stored.Body,
+		Properties:     append(storage[:0], stored.Properties...),
+	}
+	if !message.BornHost.IsValid() {
+		message.BornHost = message.StoreHost
+	}
+	var hasCluster, hasRegion bool
+	for name, value := range stored.Properties.All() {
+		switch string(name) {
+		case clusterProperty:
+			hasCluster = true
+		case regionProperty:
+			hasRegion = true
+		case halfProperty:
+			if bytes.EqualFold(value, []byte("true")) {
+				message.SysFlag |= rocketmq.SysFlagCommitted
+			}
+		}
+	}
+	if !hasCluster {
+		message.Properties = withProperty(message.Properties, clusterProperty, s.server.identity.ClusterName)
+	}
+	if !hasRegion {
+		message.Properties = withProperty(message.Properties, regionProperty, region)
+	}
+	return message
+}
+
+// withProperty adds a property if it fits, which it does unless a retry has used up the room.
+func withProperty(properties rocketmq.Properties, name, value string) rocketmq.Properties {
+	const separators = 3
+	if len(properties)+len(name)+len(value)+separators > rocketmq.MaxPropertiesSize {
 		return properties
 	}
-	e.properties.Bytes = rocketmq.AppendProperty(append(e.properties.Bytes[:0], properties...), clusterProperty, cluster)
-	return e.properties.Bytes
+	return rocketmq.AppendProperty(properties, name, value)
 }
 
 // fitBody gives the body a form that a client of that version can read, and that a frame can hold.
@@ -128,7 +153,7 @@ func fitBody(message *rocketmq.Message, clientVersion int32) {
 		setBody(message, deflate(message.Body), rocketmq.SysFlagCompressed)
 	}
 	if message.Size() > maxServedSize {
-		message.Body, message.Properties = nil, rocketmq.AppendProperty(slices.Clip(message.Properties), omittedProperty, strconv.Itoa(size))
+		message.Body, message.Properties = nil, withProperty(slices.Clip(message.Properties), omittedProperty, strconv.Itoa(size))
 	}
 	if len(message.Body) == 0 {
 		setBody(message, emptyZlib, rocketmq.SysFlagCompressed)

@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
-// Sends (10, 310 and 320) are the hot path: one that succeeds allocates nothing here.
+// Sends (10, 310 and 320) are the hot path: a plain one that succeeds allocates nothing here.
 
 const (
 	// maxBatchMessages keeps the reply, which lists an id for each, far below a frame.
@@ -19,6 +20,10 @@ const (
 	// A connection keeps the storage for batches of up to this many messages, and this many names.
 	keptBatchMessages = 1 << 10
 	keptTopicNames    = 1 << 10
+
+	uniqueKeyProperty     = "UNIQ_KEY"
+	halfProperty          = "TRAN_MSG"
+	producerGroupProperty = "PGROUP"
 )
 
 // sender is the storage that a connection's sends reuse.
@@ -38,11 +43,34 @@ func (s *session) send(request *rocketmq.Command) {
 	name, err := s.readSend(request)
 	if err != nil {
 		s.answerAfter(nil, request, err)
-	} else if topic := s.server.broker.Topic(name); topic != nil {
+		return
+	}
+	s.noteSender(request)
+	if topic := s.server.broker.Topic(name); topic != nil {
 		s.store(request, topic)
 	} else {
 		s.createAndSend(request, name)
 	}
+}
+
+// noteSender enters the sender of a request or a half message among the producers.
+func (s *session) noteSender(request *rocketmq.Command) {
+	properties := s.sender.header.Properties
+	if bytes.Contains(properties, []byte(replyToProperty)) && !isReply(request) {
+		if id, _ := properties.Get(replyToProperty); len(id) > 0 {
+			s.server.producers.sent(s, request, "", string(id))
+		}
+	}
+	if bytes.Contains(properties, []byte(halfProperty)) && isHalf(properties) {
+		if group, _ := properties.Get(producerGroupProperty); len(group) > 0 {
+			s.server.producers.sent(s, request, broker.FromRocketMQName(string(group)), "")
+		}
+	}
+}
+
+func isHalf(properties rocketmq.Properties) bool {
+	value, _ := properties.Get(halfProperty)
+	return bytes.EqualFold(value, []byte("true"))
 }
 
 // readSend fills the sender's header and messages, and returns the broker's name for their topic.
@@ -69,6 +97,11 @@ func (s *session) readSend(request *rocketmq.Command) (string, error) {
 	}
 	if message.Codec, err = bodyCodec(header.SysFlag); err != nil {
 		return "", err
+	}
+	if isReply(request) {
+		if err := s.checkReply(request, &message); err != nil {
+			return "", err
+		}
 	}
 	if header.Batch {
 		return name, s.sender.splitBatch(message)
@@ -161,6 +194,9 @@ func (s *session) store(request *rocketmq.Command, topic *broker.Topic) {
 		s.answerAfter(receipt.Committed, request, err)
 		return
 	}
+	if isReply(request) {
+		s.pushReply(&sender.messages[0], index)
+	}
 	if request.IsOneWay() {
 		return
 	}
@@ -174,6 +210,7 @@ func (s *session) store(request *rocketmq.Command, topic *broker.Topic) {
 	sender.reply.ResetAsReply(request, rocketmq.ReplyOK)
 	result := rocketmq.SendResult{MessageIDs: sender.ids, QueueID: int32(index), QueueOffset: receipt.Offset}
 	result.Encode(&sender.reply)
+	sender.reply.Add(regionProperty, region).Add(traceProperty, "true")
 	sender.frame = sender.reply.Append(sender.frame[:0])
 	s.conn.WriteAfter(receipt.Committed, sender.frame)
 }
@@ -217,6 +254,9 @@ func (s *session) createAndSend(request *rocketmq.Command, name string) {
 func (s *Server) autoCreateSpec(name string, header *rocketmq.SendHeader) (broker.TopicSpec, error) {
 	if strings.HasPrefix(string(header.Topic), retryPrefix) {
 		return retryTopicSpec(name), nil
+	}
+	if spec, found := s.builtinTopic(string(header.Topic)); found {
+		return spec, nil
 	}
 	template, found := s.TopicConfig(string(header.DefaultTopic))
 	if !found || template.Permission&rocketmq.PermissionInherit == 0 {

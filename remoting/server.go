@@ -41,6 +41,7 @@ type Server struct {
 	logger       *slog.Logger
 	clock        clock.Clock
 	members      *members
+	producers    *producers
 	registrar    *registrar
 }
 
@@ -61,7 +62,8 @@ func NewServer(core *broker.Broker, settings rocketmqconfig.Broker) (*Server, er
 		storeAddress: resolve(settings.Host),
 		logger:       options.Logger,
 		clock:        options.Clock,
-		members:      newMembers(options.Clock, options.Logger),
+		producers:    newProducers(options.Clock),
+		members:      newMembers(core),
 	}
 	server.registrar = startRegistrar(server, settings.NameServers)
 	return server, nil
@@ -100,7 +102,10 @@ func resolve(host string) netip.Addr {
 
 // Close unregisters from the name servers. Call it before the transport engine closes, so that routes
 // go before the port does. Connections are still served until then.
-func (s *Server) Close() { s.registrar.stop() }
+func (s *Server) Close() {
+	s.members.stop()
+	s.registrar.stop()
+}
 
 // Open implements transport.Protocol.
 func (s *Server) Open(conn *transport.Conn) transport.Session {

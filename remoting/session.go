@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
+	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/promise"
 	"github.com/twinmq/twinmq/internal/rocketmqwire"
 	"github.com/twinmq/twinmq/internal/transport"
@@ -21,10 +22,13 @@ type session struct {
 	storeHost netip.AddrPort
 	// warned is set once the log has told of a refusal that its client cannot see.
 	warned atomic.Bool
+	reader broker.Reader
 
 	// These are used only on the loop, or by work that holds the loop's frames back.
 	request rocketmq.Command
 	sender  sender
+	// warnedOfFilter is set once the log has told of a bad filter in a heartbeat.
+	warnedOfFilter bool
 	// sentBack is set if the broker closes the connection to refuse a send-back.
 	sentBack bool
 }
@@ -46,7 +50,7 @@ func (s *session) Handle(frame transport.Frame) {
 // dispatch runs on the loop. A handler either returns an error or sees to the reply.
 func (s *session) dispatch(request *rocketmq.Command) error {
 	switch request.Code {
-	case rocketmq.RequestSend, rocketmq.RequestSendCompact, rocketmq.RequestSendBatch:
+	case rocketmq.RequestSend, rocketmq.RequestSendCompact, rocketmq.RequestSendBatch, rocketmq.RequestSendReply, rocketmq.RequestSendReplyCompact:
 		s.send(request)
 		return nil
 	case rocketmq.RequestPull, rocketmq.RequestLitePull:
@@ -89,7 +93,10 @@ func (s *session) dispatch(request *rocketmq.Command) error {
 }
 
 // Closed implements transport.Session.
-func (s *session) Closed() { s.server.members.disconnect(s, s.sentBack) }
+func (s *session) Closed() {
+	s.server.members.disconnect(s, s.sentBack)
+	s.server.producers.disconnect(s)
+}
 
 // answer sends reply, or the report of err, now.
 func (s *session) answer(request, reply *rocketmq.Command, err error) {

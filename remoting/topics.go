@@ -32,6 +32,9 @@ func (s *Server) TopicConfig(name string) (config rocketmq.TopicConfig, found bo
 	if topic, err := s.findTopic(name); err == nil {
 		return configOf(topic), true
 	}
+	if spec, found := s.builtinTopic(name); found {
+		return builtinConfig(spec), true
+	}
 	return rocketmq.TopicConfig{Name: name, FilterType: singleTag}, name == s.identity.ClusterName || name == s.identity.BrokerName
 }
 
@@ -45,7 +48,7 @@ func (s *Server) TopicConfigs() map[string]rocketmq.TopicConfig {
 			configs[config.Name] = config
 		}
 	}
-	for _, name := range []string{rocketmq.DefaultTopic, s.identity.ClusterName, s.identity.BrokerName} {
+	for _, name := range []string{rocketmq.DefaultTopic, s.identity.ClusterName, s.identity.BrokerName, traceTopic, s.replyTopic()} {
 		if config, found := s.TopicConfig(name); found {
 			configs[name] = config
 		}

@@ -53,6 +53,22 @@ const (
 	RequestBrokerHeartbeat  Code = 904
 )
 
+// Requests to a broker that carry a reply or cancel a timer.
+const (
+	RequestSendReply        Code = 324
+	RequestSendReplyCompact Code = 325
+	RequestRecall           Code = 370
+)
+
+// Requests from a broker to a producer.
+const (
+	RequestCheckTransaction Code = 39
+	RequestPushReply        Code = 326
+)
+
+// ReplyIllegalOperation refuses a recall.
+const ReplyIllegalOperation Code = 604
+
 // RequestMembersChanged goes from a broker to a consumer, one way: rebalance now.
 const RequestMembersChanged Code = 40
 

@@ -13,7 +13,9 @@ type SendHeader struct {
 	Flag               int32
 	Properties         Properties
 	ReconsumeTimes     int32
-	Batch              bool // the body is a run of BatchMessage
+	MaxReconsumeTimes  int32 // for a send to a retry topic
+	LimitsRetries      bool  // MaxReconsumeTimes is set
+	Batch              bool  // the body is a run of BatchMessage
 }
 
 // sendFieldNames is indexed by a field's letter, from a.
@@ -34,7 +36,7 @@ func sendFieldLetter(name []byte) byte {
 	return 0
 }
 
-// Decode reads the header of any of the three send requests. Its slices point into the command's.
+// Decode reads the header of any send or reply. Its slices point into the command's.
 func (h *SendHeader) Decode(c *Command) error {
 	*h = SendHeader{Batch: c.Code == RequestSendBatch}
 	r, hasQueue := c.Read(), false
@@ -60,6 +62,10 @@ func (h *SendHeader) Decode(c *Command) error {
 			h.Properties = value
 		case 'j':
 			h.ReconsumeTimes = r.parse32("reconsumeTimes", value)
+		case 'l':
+			if h.LimitsRetries = len(value) > 0; h.LimitsRetries {
+				h.MaxReconsumeTimes = r.parse32("maxReconsumeTimes", value)
+			}
 		case 'm':
 			h.Batch = h.Batch || parseBool(value)
 		}
@@ -77,7 +83,7 @@ func (h *SendHeader) Decode(c *Command) error {
 func (h *SendHeader) Encode(c *Command) {
 	name := func(letter byte) string {
 		i := int(letter - 'a')
-		if c.Code == RequestSend {
+		if c.Code == RequestSend || c.Code == RequestSendReply {
 			return sendFieldNames[i]
 		}
 		return "abcdefghijklm"[i : i+1]
@@ -91,6 +97,9 @@ func (h *SendHeader) Encode(c *Command) {
 	c.AddInt(name('f'), int64(h.SysFlag)).AddInt(name('g'), h.BornTime).AddInt(name('h'), int64(h.Flag))
 	c.AddBytes(name('i'), h.Properties).AddInt(name('j'), int64(h.ReconsumeTimes))
 	c.Add(name('k'), "false").Add(name('m'), batch)
+	if h.LimitsRetries {
+		c.AddInt(name('l'), int64(h.MaxReconsumeTimes))
+	}
 }
 
 // SendResult holds the fields of the reply to a stored send.

@@ -1,0 +1,82 @@
+package remoting
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/rocketmqwire"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
+)
+
+// A request is an ordinary message that names its sender. The reply (324, 325) is a send that is
+// stored, as in stock, and also pushed (326) to that sender's connection.
+
+const (
+	replyToProperty  = "REPLY_TO_CLIENT"
+	pushTimeProperty = "PUSH_REPLY_TIME"
+)
+
+func isReply(request *rocketmq.Command) bool {
+	return request.Code == rocketmq.RequestSendReply || request.Code == rocketmq.RequestSendReplyCompact
+}
+
+// checkReply refuses a reply that nobody can be handed.
+func (s *session) checkReply(request *rocketmq.Command, message *broker.Message) error {
+	id, _ := message.Properties.Get(replyToProperty)
+	switch {
+	case s.sender.header.Batch:
+		return rocketmqwire.Refuse(rocketmq.ReplyIllegalMessage, "a reply cannot be a batch")
+	case len(id) == 0:
+		return rocketmqwire.Refuse(rocketmq.ReplySystemError, "the reply has no property %s", replyToProperty)
+	case len(s.server.producers.withID(string(id))) == 0:
+		return rocketmqwire.Refuse(rocketmq.ReplySystemError, "the client %.255q, which the reply is for, is not connected", id)
+	}
+	if request.Language == rocketmq.LanguageGo && message.Codec == broker.BodyZlib {
+		// The Go client marks a large reply as compressed, and then sends the plain body.
+		marked := rocketmq.Message{SysFlag: rocketmq.SysFlagCompressed, Body: message.Body}
+		if _, err := marked.PlainBody(rocketmq.MaxFrameSize); err != nil {
+			message.Codec = broker.BodyPlain
+		}
+	}
+	return nil
+}
+
+// pushReply hands a reply to every client that has the requester's id; those that did not ask drop
+// it. It goes one way, because clients answer "received" whether or not they were still waiting.
+func (s *session) pushReply(reply *broker.Message, queue int) {
+	id, _ := reply.Properties.Get(replyToProperty)
+	now := s.server.clock.Now().UnixMilli()
+	for _, requester := range s.server.producers.withID(string(id)) {
+		message := rocketmq.Message{
+			SysFlag: sysFlagOf(reply), Body: reply.Body,
+			Properties: rocketmq.AppendProperty(slices.Clip(reply.Properties), pushTimeProperty, strconv.FormatInt(now, 10)),
+		}
+		fitBody(&message, requester.version)
+		header := s.sender.header
+		header.QueueID, header.SysFlag, header.Properties = int32(queue), message.SysFlag, message.Properties
+		// The push has the long field names of a send.
+		push := rocketmq.NewRequest(rocketmq.RequestSend)
+		header.Encode(push)
+		push.Code, push.Flag, push.Body = rocketmq.RequestPushReply, rocketmq.FlagOneWay, message.Body
+		push.Add("bornHost", hostText(reply.BornHost)).Add("storeHost", hostText(requester.session.storeHost)).AddInt("storeTimestamp", now)
+		requester.session.push(push)
+	}
+}
+
+func hostText(host netip.AddrPort) string {
+	return netip.AddrPortFrom(host.Addr().Unmap(), host.Port()).String()
+}
+
+// push sends a one-way request to the client, unless it is too large: Java would drop the connection.
+func (s *session) push(request *rocketmq.Command) (sent bool) {
+	frame := request.Append(nil)
+	if len(frame) > rocketmq.MaxFrameSize {
+		s.server.logger.Warn("a message is too large to push to a RocketMQ client",
+			"peer", s.conn.RemoteAddr(), "request", request.Code, "bytes", len(frame), "limit", rocketmq.MaxFrameSize)
+		return false
+	}
+	s.conn.Write(frame)
+	return true
+}
