@@ -65,6 +65,7 @@ type Broker struct {
 	term      int32
 
 	groupDeletions atomic.Int64
+	rosters        rosters
 
 	stopJanitor context.CancelFunc
 	janitor     sync.WaitGroup
@@ -123,6 +124,7 @@ func (b *Broker) recordStart() error {
 		tailLost = b.sequencer.Unclean && b.state.MayHaveLostTail(bootID)
 		state.Start(d, bootID, b.options.SyncFlush, tailLost)
 		groupID = b.state.GroupID
+		b.restoreHolders()
 		return nil
 	})
 	b.clusterID, b.term = base64.RawURLEncoding.EncodeToString(groupID[:]), int32(b.sequencer.Term())
@@ -146,6 +148,7 @@ func (b *Broker) newID() (id [16]byte, err error) {
 // Close commits and syncs all that was accepted, and unlocks the data directory.
 func (b *Broker) Close() error {
 	b.closeOnce.Do(func() {
+		b.rosters.stopTimers()
 		b.stopJanitor()
 		b.janitor.Wait()
 		b.closeError = errors.Join(b.sequencer.Close(), b.store.Close())

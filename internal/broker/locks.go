@@ -14,6 +14,7 @@ const lockMillis = 60_000
 
 // LockQueues grants or renews an ordered consumer's hold on each queue that is free, its own, or
 // not renewed for a minute. Owners are durable, so a restart gives no queue to two clients.
+// A standby gets none.
 func (b *Broker) LockQueues(ctx context.Context, name, client string, queues []*Queue) (granted []bool, err error) {
 	if client == "" {
 		return nil, fmt.Errorf("%w: a lock needs a client id", ErrInvalidName)
@@ -21,7 +22,7 @@ func (b *Broker) LockQueues(ctx context.Context, name, client string, queues []*
 	granted = make([]bool, len(queues))
 	err = b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
 		group, err := b.admitGroup(name)
-		if err != nil {
+		if err != nil || b.StandsBy(name, Party{Wire: RocketMQ}) {
 			return err
 		}
 		d.HandsOutIdentity()

@@ -1,0 +1,104 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twinmq/twinmq/internal/broker/sequencer"
+	"github.com/twinmq/twinmq/internal/broker/state"
+)
+
+// Whatever changes a group's offsets asks for the holder inside its decision. A new holder reads its
+// offsets through the sequencer too, so it sees every commit that was allowed, and none can follow.
+
+// ErrStandby refuses a change to a group that another party holds.
+var ErrStandby = errors.New("other consumers hold the group")
+
+// committer is who changes a group. One that is no member, such as an operator's tool, has only a wire.
+type committer struct {
+	Party
+	member bool
+}
+
+// checkHolder must run inside the decision that it guards.
+func (b *Broker) checkHolder(group string, by committer) error {
+	holder, held := b.Holder(group)
+	if held && (holder.Wire != by.Wire || by.member && holder != by.Party) {
+		return fmt.Errorf("%w: the consumers of %.255s use %s", ErrStandby, group, holder)
+	}
+	return nil
+}
+
+// saveHolder does not report failure: the group's next commit or change of members makes up for it.
+func (b *Broker) saveHolder(group string) {
+	_, _ = b.sequencer.Decide(func(d *sequencer.Decision) error {
+		b.recordHolder(d, group)
+		return nil
+	})
+}
+
+// recordHolder brings the log up to date with a group's roster.
+func (b *Broker) recordHolder(d *sequencer.Decision, name string) {
+	var holder state.Holder
+	b.rosters.mu.RLock()
+	if r := b.rosters.groups[name]; r != nil {
+		first := r.parties[0]
+		holder = state.Holder{
+			Wire: uint8(first.Wire), Filter: first.Filter, Members: first.members + r.absent, SessionMillis: first.session.Milliseconds(),
+		}
+	}
+	b.rosters.mu.RUnlock()
+	if group, err := b.admitGroup(name); err == nil && group.Holder() != holder {
+		state.PutHolder(d, name, holder)
+	}
+}
+
+// restoreHolders runs in the first decision of a start. A holder's members consume on while the broker
+// is away, so they keep their group until as many have come back, or one session timeout has passed.
+func (b *Broker) restoreHolders() {
+	b.rosters.mu.Lock()
+	defer b.rosters.mu.Unlock()
+	b.rosters.groups = map[string]*roster{}
+	for name, group := range b.state.Groups {
+		holder := group.Holder()
+		if holder.Members == 0 {
+			continue
+		}
+		r, session := b.rosters.open(name), time.Duration(holder.SessionMillis)*time.Millisecond
+		r.party(Party{Wire: Wire(holder.Wire), Filter: holder.Filter}).session = session
+		r.absent, r.absence = holder.Members, b.options.Clock.AfterFunc(session, func() { b.endAbsence(name) })
+	}
+}
+
+// endAbsence stops waiting for the members that have not come back.
+func (b *Broker) endAbsence(group string) {
+	b.changeRoster(group, func(r *roster) bool {
+		waited := r.absent > 0
+		r.setAbsent(0)
+		return waited
+	})
+}
+
+func (r *rosters) stopTimers() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, group := range r.groups {
+		if group.absence != nil {
+			group.absence.Stop()
+		}
+	}
+}
+
+// DeleteGroupFrom is DeleteGroup for one wire's tools, which must leave alone a group that the other holds.
+func (b *Broker) DeleteGroupFrom(ctx context.Context, wire Wire, name string) error {
+	defer b.groupDeletions.Add(1)
+	return b.changeGroup(ctx, name, func(d *sequencer.Decision, _ *state.Group) error {
+		if err := b.checkHolder(name, committer{Party: Party{Wire: wire}}); err != nil {
+			return err
+		}
+		state.DeleteGroup(d, name)
+		return nil
+	})
+}
