@@ -28,8 +28,11 @@ const (
 type members struct {
 	clock  clock.Clock
 	logger *slog.Logger
+	broker *broker.Broker
 
+	// mu is held around calls that enter the sequencer, so no decision may take it.
 	mu        sync.RWMutex
+	stopped   bool
 	byGroup   map[string]map[string]*client   // then by id
 	bySession map[*session]map[string]*client // then by id
 }
@@ -40,6 +43,9 @@ type client struct {
 	id       string
 	session  *session
 	groups   map[string]subscriptions
+	manners  map[string]manner // by group
+	language rocketmq.Language
+	version  int32
 	deadline time.Time
 	expiry   clock.Timer
 }
@@ -53,18 +59,22 @@ type subscription struct {
 	err    error // why the expression cannot be served
 }
 
-func newMembers(now clock.Clock, logger *slog.Logger) *members {
-	return &members{
-		clock:     now,
-		logger:    logger,
+func newMembers(core *broker.Broker) *members {
+	m := &members{
+		clock:     core.Options().Clock,
+		logger:    core.Options().Logger,
+		broker:    core,
 		byGroup:   map[string]map[string]*client{},
 		bySession: map[*session]map[string]*client{},
 	}
+	core.WatchTakeovers(broker.RocketMQ, m.tookOver)
+	return m
 }
 
 // heartbeat puts a client in exactly these groups. It leaves those that it no longer names, which is
 // the only sign that the Go client gives when one of its consumers stops.
-func (m *members) heartbeat(s *session, id string, groups map[string]subscriptions) error {
+func (m *members) heartbeat(s *session, request *rocketmq.Command, heartbeat *rocketmq.Heartbeat, groups map[string]subscriptions) error {
+	id := heartbeat.ClientID
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	c := m.bySession[s][id]
@@ -79,6 +89,7 @@ func (m *members) heartbeat(s *session, id string, groups map[string]subscriptio
 		c.expiry = m.clock.AfterFunc(memberLifetime, func() { m.expire(c) })
 		index(m.bySession, s, c)
 	}
+	c.manners, c.language, c.version = mannersOf(heartbeat), request.Language, request.Version
 	m.extend(c, memberLifetime)
 	m.setGroups(c, groups, "its heartbeat no longer names the group")
 	return nil
@@ -95,11 +106,13 @@ func (m *members) setGroups(c *client, groups map[string]subscriptions, whyLeft 
 	for group := range before {
 		if _, stays := groups[group]; !stays {
 			unindex(m.byGroup, group, c.id)
+			m.report(c, group)
 			m.logger.Info("a RocketMQ consumer left", "group", group, "client", c.id, "reason", whyLeft)
 			m.announce(group)
 		}
 	}
 	for group, topics := range groups {
+		m.report(c, group)
 		if previous, stays := before[group]; !stays {
 			m.join(c, group)
 		} else if !maps.EqualFunc(previous, topics, func(_, _ subscription) bool { return true }) {

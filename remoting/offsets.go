@@ -6,14 +6,9 @@ import (
 	"strings"
 
 	"github.com/twinmq/twinmq/internal/broker"
-	"github.com/twinmq/twinmq/internal/promise"
 	"github.com/twinmq/twinmq/internal/rocketmqwire"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
-
-func (s *Server) commit(group string, queue *broker.Queue, offset int64) (*promise.Promise, error) {
-	return s.broker.CommitOffsets(group, []broker.GroupOffset{{Queue: queue, Offset: offset, LeaderEpoch: -1, Wire: broker.RocketMQ}})
-}
 
 func (s *Server) namedGroupAndQueue(fields *rocketmq.FieldReader) (group string, queue *broker.Queue, err error) {
 	group = fields.Text("consumerGroup")
@@ -34,7 +29,7 @@ func (s *session) commitOffset(request *rocketmq.Command) error {
 	if offset < 0 {
 		return rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "commitOffset %d is negative", offset)
 	}
-	committed, err := s.server.commit(group, queue, offset)
+	committed, err := s.commit(group, queue, offset)
 	s.answerAfter(committed, request, err)
 	return nil
 }
