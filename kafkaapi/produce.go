@@ -9,11 +9,14 @@
 // gets UNSUPPORTED_VERSION. As in Kafka 4 they are advertised all the same:
 // librdkafka before 2.11.1 stops compressing if version 0 is missing.
 //
-// All of this runs on the connection's loop, and allocates only for errors.
+// All of this runs on the connection's loop, and allocates only for errors. From
+// a batch that needs the disk (to cancel or retry) or inflates to a great deal,
+// the rest of its request runs on a goroutine, and later requests wait for it.
 
 package kafkaapi
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -88,6 +91,8 @@ func (r *produceRequest) check() error {
 // produceScratch is the space that a connection's Produce requests share.
 type produceScratch struct {
 	request produceRequest
+	// results holds those of the partitions so far, also while a request moves off the loop.
+	results []produceResult
 	reply   []byte
 }
 
@@ -95,6 +100,8 @@ type produceScratch struct {
 func (p *produceScratch) reset() {
 	clear(p.request.topics)
 	clear(p.request.partitions)
+	clear(p.results)
+	p.results = p.results[:0]
 	if max(len(p.request.topics), len(p.request.partitions)) > maxKeptScratch || len(p.reply) > maxExplainedReply/4 {
 		*p = produceScratch{}
 	}
@@ -108,35 +115,68 @@ type produceResult struct {
 }
 
 // produce serves one request. An error closes the connection.
-func (s *session) produce(frame transport.Frame, flexible bool) error {
+func (s *session) produce(frame transport.Frame, row *api, version int16) error {
+	if len(s.retries) > maxAwaitedRetries {
+		return fmt.Errorf("more than %d refused batches await their retries", maxAwaitedRetries)
+	}
+	allowance := broker.NewAllowance()
+	err := s.continueProduce(frame, version >= row.firstFlexible, &allowance)
+	if !errors.Is(err, broker.ErrWouldBlock) {
+		s.producing.reset()
+		return err
+	}
+	kept := frame.Keep()
+	s.conn.GoExclusive(func(context.Context) {
+		defer kept.Owner.Release()
+		defer s.producing.reset()
+		if err := s.continueProduce(kept, version >= row.firstFlexible, nil); err != nil {
+			s.close(row, version, err)
+		}
+	})
+	return nil
+}
+
+// continueProduce appends the batches that have no result yet, and then answers. Without an allowance
+// it may block.
+func (s *session) continueProduce(frame transport.Frame, flexible bool, allowance *broker.Allowance) error {
 	header, body, err := kafka.ParseRequestHeader(frame.Bytes, flexible)
 	if err != nil {
 		return err
 	}
-	if len(s.retries) > maxAwaitedRetries {
-		return fmt.Errorf("more than %d refused batches await their retries", maxAwaitedRetries)
-	}
-	defer s.producing.reset()
 	request := &s.producing.request
 	if err := request.parse(body, header.Version, flexible); err != nil {
 		return err
 	}
-
-	var gate *promise.Promise
-	var failure error
-	e, remaining, refused := encoding{flexible}, request.partitions, request.check()
-	out := e.length(e.openFrame(s.producing.reply[:0], header.CorrelationID), len(request.topics))
+	refused, end := request.check(), 0
 	for _, requested := range request.topics {
 		topic, topicErr := s.server.topicWithKey(requested.key)
 		if refused != nil {
 			topicErr = refused
 		}
-		out = e.length(e.topicKey(out, requested.key), requested.partitions)
-		for _, partition := range remaining[:requested.partitions] {
+		for end += requested.partitions; len(s.producing.results) < end; {
 			result := produceResult{err: topicErr}
 			if topicErr == nil {
-				result = s.appendBatch(topic, partition, request.version, frame.Owner)
+				result = s.appendBatch(topic, request.partitions[len(s.producing.results)], request.version, frame.Owner, allowance)
 			}
+			if errors.Is(result.err, broker.ErrWouldBlock) {
+				return result.err
+			}
+			s.producing.results = append(s.producing.results, result)
+		}
+	}
+	return s.answerProduce(header.CorrelationID, encoding{flexible})
+}
+
+func (s *session) answerProduce(correlationID int32, e encoding) error {
+	var gate *promise.Promise
+	var failure error
+	request, number := &s.producing.request, 0
+	out := e.length(e.openFrame(s.producing.reply[:0], correlationID), len(request.topics))
+	for _, requested := range request.topics {
+		out = e.length(e.topicKey(out, requested.key), requested.partitions)
+		for range requested.partitions {
+			partition, result := request.partitions[number], s.producing.results[number]
+			number++
 			if result.Committed != nil && result.Committed != gate {
 				if gate != nil {
 					s.conn.WriteAfter(gate, nil)
@@ -148,7 +188,6 @@ func (s *session) produce(frame transport.Frame, flexible bool) error {
 			}
 			out = appendProduceResult(out, e, request.version, partition.index, result)
 		}
-		remaining = remaining[requested.partitions:]
 		out = e.noTags(out)
 	}
 	if request.version >= 1 {
@@ -170,7 +209,7 @@ func (s *session) produce(frame transport.Frame, flexible bool) error {
 	return nil
 }
 
-func (s *session) appendBatch(topic *broker.Topic, partition producePartition, version int16, owner *buffer.Buffer) produceResult {
+func (s *session) appendBatch(topic *broker.Topic, partition producePartition, version int16, owner *buffer.Buffer, allowance *broker.Allowance) produceResult {
 	queue, err := topic.Queue(int(partition.index))
 	if err != nil {
 		return produceResult{err: err}
@@ -188,7 +227,7 @@ func (s *session) appendBatch(topic *broker.Topic, partition producePartition, v
 		return produceResult{err: err}
 	}
 	var result produceResult
-	result.Receipt, result.err = s.server.broker.Append(topic, int(partition.index), partition.records, owner)
+	result.Receipt, result.err = s.server.broker.TryAppend(topic, int(partition.index), partition.records, owner, allowance)
 	result.logStart, _ = queue.Bounds()
 	s.retries.note(queue, sender, result.err)
 	return result

@@ -51,7 +51,7 @@ func (s *session) Handle(frame transport.Frame) {
 	key, version := keyAndVersion(frame.Bytes)
 	row := s.server.apis.find(key)
 	if row.key == kmsg.Produce {
-		if err := s.produce(frame, version >= row.firstFlexible); err != nil {
+		if err := s.produce(frame, row, version); err != nil {
 			s.close(row, version, err)
 		}
 		return

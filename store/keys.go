@@ -23,6 +23,14 @@ func (k Keys) Add(key uint64, offsetDelta int32) Keys {
 // Len is the number of keys.
 func (k Keys) Len() int { return len(k) / keySize }
 
+// Cut returns the first key and the others, if there is one.
+func (k Keys) Cut() (first uint64, rest Keys, found bool) {
+	if len(k) == 0 {
+		return 0, nil, false
+	}
+	return binary.BigEndian.Uint64(k), k[keySize:], true
+}
+
 // All yields each key and its offset delta.
 func (k Keys) All() iter.Seq2[uint64, int32] {
 	return func(yield func(uint64, int32) bool) {

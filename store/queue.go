@@ -50,6 +50,9 @@ func (q Queue) Dropped() bool { return q.index.Dropped() }
 // arranges nothing, if the end is past the offset already or the queue is gone.
 func (q Queue) Watch(offset int64, waker promise.Waker) bool { return q.index.Watch(offset, waker) }
 
+// Watched reports whether anyone waits for the queue's next commit.
+func (q Queue) Watched() bool { return q.index.Watched() }
+
 // Unwatch undoes Watch.
 func (q Queue) Unwatch(waker promise.Waker) { q.index.Unwatch(waker) }
 

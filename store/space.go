@@ -22,7 +22,7 @@ const (
 
 // space counts down the free bytes between two measurements.
 type space struct {
-	free, margin atomic.Int64
+	free, total, margin atomic.Int64
 	// Used only by MeasureSpace.
 	measured, hasBallast bool
 }
@@ -41,6 +41,7 @@ func (s *Store) MeasureSpace() error {
 	margin := min(max(total/16, smallestMargin), largestMargin) + min(queueMargin*int64(s.queues.Count()), total/4)
 	s.space.margin.Store(margin)
 	s.space.free.Store(free)
+	s.space.total.Store(total)
 	switch {
 	case free < margin/2:
 		s.space.hasBallast = false
@@ -77,6 +78,11 @@ func (s *Store) reserve(size int, margin int64) error {
 	}
 	s.space.free.Add(-claim)
 	return nil
+}
+
+// DiskUse is the share of the disk that is taken.
+func (s *Store) DiskUse() float64 {
+	return 1 - float64(s.space.free.Load())/float64(max(s.space.total.Load(), 1))
 }
 
 // Full reports whether even a small message would be refused.

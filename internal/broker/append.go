@@ -8,6 +8,7 @@ import (
 
 	"github.com/twinmq/twinmq/internal/broker/mapping"
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
+	"github.com/twinmq/twinmq/internal/broker/state"
 	"github.com/twinmq/twinmq/internal/buffer"
 	"github.com/twinmq/twinmq/internal/compression"
 	"github.com/twinmq/twinmq/internal/filter"
@@ -18,17 +19,40 @@ import (
 
 const noTimestamp = -1
 
+// maxKeysPerBatch bounds what one batch adds to the key index.
+const maxKeysPerBatch = 1 << 20
+
 // Receipt says where messages went. The reply waits for Committed, also beside an error.
 type Receipt struct {
+	// Offset is that of the first message. For a RocketMQ message that is Deferred, it is the number
+	// among the deferred ones.
 	Offset int64
+	// MessageID is the first message's "physical offset"; the next have the following numbers.
+	MessageID int64
+	Deferred  bool
+	// DueAt is set for a RocketMQ message that is delayed.
+	DueAt int64
 	// AppendTime is -1 unless the topic stamps its messages.
 	AppendTime int64
 	Committed  *promise.Promise
 }
 
-// Append stores one Kafka record batch, as it came. It may change records, and keeps them until
-// they are written if their owner is not nil.
+// Allowance is what one request may still spend on an event loop.
+type Allowance struct{ inflatedBytes int }
+
+// NewAllowance returns a request's whole allowance, which takes some tens of milliseconds to spend.
+func NewAllowance() Allowance { return Allowance{inflatedBytes: 16 << 20} }
+
+// Append stores one Kafka record batch as it came or, if some of its records have headers that act,
+// does what they say. It may change records, and keeps them until they are written if their owner is
+// not nil. It may wait for the disk.
 func (b *Broker) Append(topic *Topic, partition int, records []byte, owner *buffer.Buffer) (Receipt, error) {
+	return b.TryAppend(topic, partition, records, owner, nil)
+}
+
+// TryAppend is Append for an event loop. For a batch that needs the disk, or more than is left of the
+// allowance, it does nothing and returns ErrWouldBlock.
+func (b *Broker) TryAppend(topic *Topic, partition int, records []byte, owner *buffer.Buffer, allowance *Allowance) (Receipt, error) {
 	queue, err := topic.permitted(partition, PermissionWrite)
 	if err != nil {
 		return Receipt{}, err
@@ -37,25 +61,58 @@ func (b *Broker) Append(topic *Topic, partition int, records []byte, owner *buff
 	if batch.Records, err = checkFraming(topic, records); err != nil {
 		return Receipt{}, err
 	}
-	if batch.TagMask, err = b.checkRecords(topic, batch.Records); err != nil {
-		return Receipt{}, err
+	limit := compression.MaxInflatedSize
+	if allowance != nil {
+		limit = allowance.inflatedBytes
 	}
-	return b.sequence(queue, &batch)
+	payload, inflated, err := inflateAtMost(batch.Records, limit)
+	switch {
+	case err != nil && allowance != nil:
+		// Even a failure may have cost the whole allowance.
+		return Receipt{}, ErrWouldBlock
+	case errors.Is(err, compression.ErrTooLarge):
+		return Receipt{}, fmt.Errorf("%w: the batch cannot be stored: %w", ErrTooLarge, err)
+	case err != nil:
+		return Receipt{}, fmt.Errorf("%w: the batch does not inflate: %w", ErrInvalidRecord, err)
+	case inflated != nil:
+		defer inflated.Release()
+		if allowance != nil {
+			allowance.inflatedBytes -= len(payload)
+		}
+	}
+	acts, err := b.checkRecords(topic, &batch, payload)
+	switch {
+	case err != nil:
+		return Receipt{}, err
+	case acts:
+		return b.appendActing(topic, queue, &batch, payload, allowance == nil)
+	}
+	return b.appendPlain(queue, &batch)
 }
 
-// sequence gives a checked batch its offsets, unless it repeats one that has them.
-func (b *Broker) sequence(queue *Queue, batch *store.Batch) (receipt Receipt, err error) {
+func (b *Broker) appendPlain(queue *Queue, batch *store.Batch) (Receipt, error) {
+	return b.sequence(queue, batch.Records, func(d *sequencer.Decision, decided *state.Queue) error {
+		err := d.Reserve(batch.Size())
+		if err == nil {
+			d.EmitBatch(decided.ID, decided.Next, batch)
+		}
+		return err
+	})
+}
+
+// sequence has a checked batch stored at its queue's end, unless it repeats one that is stored.
+func (b *Broker) sequence(queue *Queue, sent kafka.Batch, emit func(*sequencer.Decision, *state.Queue) error) (receipt Receipt, err error) {
 	receipt.AppendTime = noTimestamp
-	if batch.Records.Attributes()&kafka.LogAppendTime != 0 {
-		receipt.AppendTime = batch.Records.MaxTimestamp()
+	if sent.Attributes()&kafka.LogAppendTime != 0 {
+		receipt.AppendTime = sent.MaxTimestamp()
 	}
 	receipt.Committed, err = b.sequencer.Decide(func(d *sequencer.Decision) error {
 		decided := b.state.Queues[queue.name.ID]
 		if decided == nil {
 			return queue.deleted()
 		}
-		if sender := batch.Records.Producer(); sender.ID >= 0 {
-			original, err := decided.Admit(sender, batch.Records.Span())
+		if sender := sent.Producer(); sender.ID >= 0 {
+			original, err := decided.Admit(sender, sent.Span())
 			if original != nil {
 				receipt.Offset, receipt.AppendTime = original.Offset, original.AppendTime
 			}
@@ -63,13 +120,10 @@ func (b *Broker) sequence(queue *Queue, batch *store.Batch) (receipt Receipt, er
 				return err
 			}
 		}
-		if err := d.Reserve(len(batch.Records) + len(batch.Envelope)); err != nil {
-			return err
-		}
 		receipt.Offset = decided.Next
-		d.EmitBatch(decided.ID, decided.Next, batch)
-		return nil
+		return emit(d, decided)
 	})
+	receipt.MessageID = queue.MessageID(receipt.Offset)
 	return receipt, err
 }
 
@@ -106,49 +160,52 @@ func checkFraming(topic *Topic, records []byte) (kafka.Batch, error) {
 	return batch, nil
 }
 
-// checkRecords reads every record, so that no consumer ever meets one it cannot. It makes the
-// header's timestamp true, and returns the batch's tag mask.
-func (b *Broker) checkRecords(topic *Topic, batch kafka.Batch) (tagMask uint64, err error) {
-	payload, inflated, err := inflate(batch)
-	if errors.Is(err, compression.ErrTooLarge) {
-		return 0, fmt.Errorf("%w: the batch cannot be stored: %w", ErrTooLarge, err)
-	} else if err != nil {
-		return 0, fmt.Errorf("%w: the batch does not inflate: %w", ErrInvalidRecord, err)
-	}
-	if inflated != nil {
-		defer inflated.Release()
-	}
+// checkRecords reads every record, so that no consumer ever meets one it cannot, and makes the header's
+// timestamp true. It gives the batch the tag mask and keys of its ordinary records, and reports
+// whether it has others.
+func (b *Broker) checkRecords(topic *Topic, batch *store.Batch, payload []byte) (acts bool, err error) {
 	earliest, latest := int64(math.MaxInt64), int64(noTimestamp)
+	indexer := topic.indexer()
 	var record kafka.Record
-	for index := range batch.RecordCount() {
+	for index := range batch.Records.RecordCount() {
 		if payload, err = record.Cut(payload); err == nil && record.OffsetDelta != index {
 			err = fmt.Errorf("its offset delta is %d", record.OffsetDelta)
 		}
-		if err == nil && record.Headers.Len() > 0 {
+		if err == nil && (record.Headers.Len() > 0 || indexer.RecordKeys) {
 			var marks mapping.Marks
-			err = marks.Read(record.Headers)
-			tagMask |= filter.TagMask(marks.Tag)
+			if err = marks.Read(record.Headers); marks.Acts {
+				acts = true
+			} else {
+				batch.TagMask, batch.Keys = batch.TagMask|filter.TagMask(marks.Tag), indexer.Add(batch.Keys, index, &marks, record.Key)
+			}
+			if batch.Keys.Len() > maxKeysPerBatch {
+				return false, fmt.Errorf("%w: a batch may have %d keys and ids", ErrTooLarge, maxKeysPerBatch)
+			}
 		}
 		if err != nil {
-			return 0, fmt.Errorf("%w: record %d of the batch: %w", ErrInvalidRecord, index, err)
+			return false, fmt.Errorf("%w: record %d of the batch: %w", ErrInvalidRecord, index, err)
 		}
-		if timestamp := batch.Timestamp(&record); timestamp != noTimestamp {
+		if timestamp := batch.Records.Timestamp(&record); timestamp != noTimestamp {
 			earliest, latest = min(earliest, timestamp), max(latest, timestamp)
 		}
 	}
 	if len(payload) > 0 {
-		return 0, fmt.Errorf("%w: %d bytes follow the batch's last record", ErrInvalidRecord, len(payload))
+		return false, fmt.Errorf("%w: %d bytes follow the batch's last record", ErrInvalidRecord, len(payload))
 	}
-	return tagMask, b.stamp(topic, batch, earliest, latest)
+	return acts, b.stamp(topic, batch.Records, earliest, latest)
 }
 
 // inflate returns a batch's uncompressed records, and the buffer to release if it needed one.
 func inflate(batch kafka.Batch) (payload []byte, inflated *buffer.Buffer, err error) {
+	return inflateAtMost(batch, compression.MaxInflatedSize)
+}
+
+func inflateAtMost(batch kafka.Batch, limit int) (payload []byte, inflated *buffer.Buffer, err error) {
 	codec := compression.Codec(batch.Attributes().Codec())
 	if codec == compression.None {
 		return batch.Payload(), nil, nil
 	}
-	if inflated, err = compression.Inflate(codec, batch.Payload()); err != nil {
+	if inflated, err = compression.Inflate(codec, batch.Payload(), limit); err != nil {
 		return nil, nil, err
 	}
 	return inflated.Bytes, inflated, nil

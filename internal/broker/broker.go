@@ -45,6 +45,10 @@ type Options struct {
 	DefaultPartitions int
 	StrictReplication bool
 	NodeID            int32
+	DelayLevels       []time.Duration
+	// A half message is first checked after HalfCheckAfter, and parked after HalfCheckMax checks.
+	HalfCheckAfter, HalfCheckInterval time.Duration
+	HalfCheckMax                      int
 
 	Logger *slog.Logger
 	Clock  clock.Clock
@@ -64,11 +68,14 @@ type Broker struct {
 	clusterID string
 	term      int32
 
+	deferred       deferrals
 	groupDeletions atomic.Int64
 	rosters        rosters
+	// groupSettings holds the committed *GroupSettings, by group.
+	groupSettings sync.Map
 
-	stopJanitor context.CancelFunc
-	janitor     sync.WaitGroup
+	stopWorkers context.CancelFunc
+	workers     sync.WaitGroup
 	closeOnce   sync.Once
 	closeError  error
 }
@@ -82,6 +89,9 @@ func Open(options Options) (*Broker, error) {
 	options.Clock = cmp.Or(options.Clock, clock.System)
 	options.FS = cmp.Or(options.FS, vfs.System)
 	options.Random = cmp.Or(options.Random, rand.Reader)
+	if err := options.fillDeferralDefaults(); err != nil {
+		return nil, err
+	}
 
 	b := &Broker{options: options, state: state.New()}
 	var err error
@@ -92,8 +102,9 @@ func Open(options Options) (*Broker, error) {
 		return nil, err
 	}
 	b.view.start(b.store, defaultSettings(options))
+	b.deferred.start(b.store)
 	b.sequencer, err = sequencer.Start(sequencer.Options{
-		Store: b.store, Machine: b.state, Committed: b.view.apply,
+		Store: b.store, Machine: b.state, Committed: b.committed,
 		SyncFlush: options.SyncFlush, SegmentSize: options.SegmentSize, Clock: options.Clock, Logger: options.Logger,
 	})
 	if err != nil {
@@ -104,9 +115,18 @@ func Open(options Options) (*Broker, error) {
 		return nil, errors.Join(fmt.Errorf("cannot record the start: %w", err), b.store.Close())
 	}
 	var ctx context.Context
-	ctx, b.stopJanitor = context.WithCancel(context.Background())
-	b.janitor.Go(func() { b.keepHouse(ctx) })
+	ctx, b.stopWorkers = context.WithCancel(context.Background())
+	b.workers.Go(func() { b.keepHouse(ctx) })
+	b.workers.Go(func() { b.work(ctx, "release deferred messages", b.deferred.wheel.Changed, b.releaseDue) })
+	b.workers.Go(func() { b.work(ctx, "check half messages", b.deferred.checks.Changed, b.checkDue) })
 	return b, nil
+}
+
+// committed passes each committed fact to all that follow the log outside the sequencer.
+func (b *Broker) committed(fact store.Fact, time int64) error {
+	b.deferred.committed(fact)
+	b.commitGroupSettings(fact)
+	return b.view.apply(fact, time)
 }
 
 // recordStart syncs an entry of the new term before any client can see that term.
@@ -125,6 +145,7 @@ func (b *Broker) recordStart() error {
 		state.Start(d, bootID, b.options.SyncFlush, tailLost)
 		groupID = b.state.GroupID
 		b.restoreHolders()
+		b.deferred.resume(&b.state.Deferred)
 		return nil
 	})
 	b.clusterID, b.term = base64.RawURLEncoding.EncodeToString(groupID[:]), int32(b.sequencer.Term())
@@ -149,8 +170,8 @@ func (b *Broker) newID() (id [16]byte, err error) {
 func (b *Broker) Close() error {
 	b.closeOnce.Do(func() {
 		b.rosters.stopTimers()
-		b.stopJanitor()
-		b.janitor.Wait()
+		b.stopWorkers()
+		b.workers.Wait()
 		b.closeError = errors.Join(b.sequencer.Close(), b.store.Close())
 	})
 	return b.closeError
@@ -164,6 +185,9 @@ func (b *Broker) Err() error { return b.sequencer.Err() }
 
 // Writable returns nil, or why messages are refused now.
 func (b *Broker) Writable() error { return b.sequencer.Refusal() }
+
+// DiskUse is the share of the data directory's disk that is taken.
+func (b *Broker) DiskUse() float64 { return b.store.DiskUse() }
 
 // Options returns the options with their defaults filled in.
 func (b *Broker) Options() Options { return b.options }

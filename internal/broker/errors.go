@@ -7,6 +7,9 @@ import (
 	"github.com/twinmq/twinmq/internal/broker/state"
 )
 
+// ErrWouldBlock is no refusal: it tells an event loop to make the call again from a goroutine.
+var ErrWouldBlock = errors.New("this would hold up the event loop")
+
 // The broker's refusals wrap one of these and name their cause. Any other error is a storage fault.
 var (
 	ErrInvalidName        = errors.New("illegal name")
@@ -26,6 +29,8 @@ var (
 	ErrStaleProducerEpoch = state.ErrStaleProducerEpoch
 	ErrOffsetOutOfRange   = errors.New("offset out of range")
 	ErrUnknownGroup       = errors.New("no such group")
+	ErrUnknownMessage     = errors.New("no such message")
+	ErrNotPending         = errors.New("nothing is pending")
 	ErrInvalidFilter      = errors.New("illegal filter")
 	ErrUnsupported        = errors.New("not supported")
 	// ErrUnavailable is the one refusal that a plain retry may get past.

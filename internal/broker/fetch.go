@@ -57,6 +57,9 @@ func (b *Broker) ReadBatches(topic *Topic, partition int, offset int64, maxBytes
 func (b *Broker) scan(queue *Queue, next *int64, visit func(store.Location) (bool, error)) error {
 	offset := *next
 	end, err := queue.checkOffset(offset)
+	if err == nil && queue.holdsChecks() {
+		defer func() { queue.noteRead(*next, b.now()) }()
+	}
 	if err != nil || offset == end {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
+	"github.com/twinmq/twinmq/internal/broker/state"
 	"github.com/twinmq/twinmq/internal/promise"
 	"github.com/twinmq/twinmq/store"
 )
@@ -60,6 +61,11 @@ func (b *Broker) clean(ctx context.Context) error {
 	if retention := b.view.defaults.retentionMillis; retention >= 0 {
 		wanted.ExpiredBefore = now - retention
 	}
+	pending, err := b.trimDeferred(ctx)
+	if err != nil {
+		return errors.Join(expiryError, err)
+	}
+	wanted.Sparse = map[uint64]func(from, to int64) int64{state.DeferredQueue: pending}
 	blocked, err := b.store.Reclaim(ctx, wanted)
 	// Both checkpoints must have moved past a file before it may go, and one more may end a segment.
 	for round := 0; round < 3 && blocked && ctx.Err() == nil; round++ {

@@ -32,7 +32,7 @@ func (b *Broker) LockQueues(ctx context.Context, name, client string, queues []*
 				lock.RenewedAt, granted[index] = d.Now(), true
 				return false
 			}
-			granted[index] = lock == nil || d.Now()-max(lock.RenewedAt, d.LoadedAt()) > lockMillis
+			granted[index] = lock == nil || lapsed(d, lock)
 			return granted[index]
 		})
 		if len(taken) > 0 {
@@ -44,6 +44,24 @@ func (b *Broker) LockQueues(ctx context.Context, name, client string, queues []*
 		return nil, err
 	}
 	return granted, nil
+}
+
+// GroupHoldsLocks reports whether a client of the group has a lock that has not lapsed.
+func (b *Broker) GroupHoldsLocks(name string) (holds bool) {
+	// If the sequencer refuses, so it will the send that this is asked for.
+	_, _ = b.sequencer.Decide(func(d *sequencer.Decision) error {
+		for lock := range b.state.Groups[name].Locks() {
+			if holds = !lapsed(d, lock); holds {
+				break
+			}
+		}
+		return nil
+	})
+	return holds
+}
+
+func lapsed(d *sequencer.Decision, lock *state.Lock) bool {
+	return d.Now()-max(lock.RenewedAt, d.LoadedAt()) > lockMillis
 }
 
 // UnlockQueues frees those of the queues that the client holds.

@@ -3,6 +3,8 @@ package broker
 import (
 	"fmt"
 	"strings"
+
+	"github.com/twinmq/twinmq/internal/broker/mapping"
 )
 
 const (
@@ -11,19 +13,26 @@ const (
 	// A retry or dead-letter topic is a prefix and a group's name, so it may be longer.
 	maxRocketMQInternalNameLength = 255
 	maxGroupNameLength            = 32767
+)
 
-	retryPrefix      = ".RETRY."
-	deadLetterPrefix = ".DLQ."
+// The topics that the broker makes when it needs them.
+const (
+	// A group's name follows each prefix.
+	RetryPrefix      = ".RETRY."
+	DeadLetterPrefix = ".DLQ."
+	CheckPrefix      = ".CHECK."
+	// ParkedTopic gets a copy of each half message that has had its last check.
+	ParkedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
 )
 
 // FromRocketMQName returns the Kafka form of a topic or group name.
-func FromRocketMQName(name string) string { return strings.ReplaceAll(name, "%", ".") }
+func FromRocketMQName(name string) string { return mapping.FromRocketMQName(name) }
 
 // ToRocketMQName returns the RocketMQ form of a topic or group name.
-func ToRocketMQName(name string) string { return strings.ReplaceAll(name, ".", "%") }
+func ToRocketMQName(name string) string { return mapping.ToRocketMQName(name) }
 
 func isInternal(topic string) bool {
-	return strings.HasPrefix(topic, retryPrefix) || strings.HasPrefix(topic, deadLetterPrefix)
+	return strings.HasPrefix(topic, RetryPrefix) || strings.HasPrefix(topic, DeadLetterPrefix) || strings.HasPrefix(topic, CheckPrefix)
 }
 
 // CheckKafkaName reports why a topic does not exist on the Kafka wire, if it does not.

@@ -45,7 +45,7 @@ type Setting struct {
 type settings struct {
 	retentionMillis, retentionBytes int64
 	maxBatchSize, maxBodySize       int64
-	logAppendTime                   bool
+	logAppendTime, indexRecordKeys  bool
 	// How far a producer's timestamp may lie from the broker's clock.
 	maxMillisBefore, maxMillisAfter int64
 	// filter is a view's, and nil if that selects all.
@@ -108,6 +108,17 @@ var definitions = map[string]definition{
 		set: func(_ *settings, value string) error {
 			_, err := parseNumber(value, 1, math.MaxInt32)
 			return err
+		},
+	},
+	"twinmq.index.record.keys": {
+		kind:          SettingString,
+		documentation: "Whether the keys of Kafka records stored from now on can be looked up, as KEYS and ids always can.",
+		show:          func(*settings) string { return "false" },
+		set: func(s *settings, value string) error {
+			if s.indexRecordKeys = strings.EqualFold(value, "true"); !s.indexRecordKeys && !strings.EqualFold(value, "false") {
+				return errors.New("it must be true or false")
+			}
+			return nil
 		},
 	},
 	"retention.bytes": long(-1, func(s *settings) *int64 { return &s.retentionBytes },

@@ -39,7 +39,7 @@ type Topic struct {
 	effective settings
 }
 
-// Internal reports whether the topic holds a group's retries or dead letters.
+// Internal reports whether the topic holds a group's retries, dead letters or checks.
 func (t *Topic) Internal() bool { return isInternal(t.Name) }
 
 // Queue returns the queue at an index.
@@ -75,11 +75,18 @@ type Queue struct {
 	cache  *batchCache
 	// resumed holds the RocketMQ groups that are free to pull, with the count of deleted groups then.
 	resumed sync.Map
+	readers readers
 	skips   skips
 }
 
 // Bounds returns the first offset that may be read, and the one after the last committed.
 func (q *Queue) Bounds() (start, end int64) { return q.stored.Bounds() }
+
+// Volume returns how many messages and bytes were ever appended.
+func (q *Queue) Volume() (messages, bytes int64) {
+	_, last, _ := q.stored.Ends()
+	return last.EndOffset(), last.Bytes
+}
 
 const messageOffsetBits = 63 - state.AliasBits
 

@@ -34,8 +34,8 @@ const (
 // up to 100 MB.
 const MaxInflatedSize = 64 << 20
 
-// ErrTooLarge marks data that inflates past MaxInflatedSize.
-var ErrTooLarge = fmt.Errorf("it inflates to more than %d bytes", MaxInflatedSize)
+// ErrTooLarge marks data that inflates past its limit.
+var ErrTooLarge = errors.New("it inflates past the limit")
 
 // inflater keeps the decoders, which are costly to make. Each is made on first use.
 type inflater struct {
@@ -48,17 +48,17 @@ type inflater struct {
 
 var inflaters = sync.Pool{New: func() any { return new(inflater) }}
 
-// Inflate returns the uncompressed data in a buffer that the caller releases.
-func Inflate(codec Codec, data []byte) (*buffer.Buffer, error) {
-	into := buffer.Get(min(4*len(data), MaxInflatedSize))
+// Inflate returns the uncompressed data of at most limit bytes, in a buffer that the caller releases.
+func Inflate(codec Codec, data []byte, limit int) (*buffer.Buffer, error) {
+	into := buffer.Get(min(4*len(data), limit))
 	var err error
 	if codec == Snappy {
-		err = inflateSnappy(data, into)
+		err = inflateSnappy(data, into, limit)
 	} else {
-		err = inflateStream(codec, data, into)
+		err = inflateStream(codec, data, into, limit)
 	}
-	if err == nil && len(into.Bytes) > MaxInflatedSize {
-		err = ErrTooLarge
+	if errors.Is(err, ErrTooLarge) || err == nil && len(into.Bytes) > limit {
+		err = fmt.Errorf("%w of %d bytes", ErrTooLarge, limit)
 	}
 	if err != nil {
 		into.Release()
@@ -67,7 +67,7 @@ func Inflate(codec Codec, data []byte) (*buffer.Buffer, error) {
 	return into, nil
 }
 
-func inflateSnappy(data []byte, into *buffer.Buffer) error {
+func inflateSnappy(data []byte, into *buffer.Buffer, limit int) error {
 	for {
 		inflated, err := xerial.DecodeCapped(into.Bytes, data)
 		switch {
@@ -78,20 +78,20 @@ func inflateSnappy(data []byte, into *buffer.Buffer) error {
 			return err
 		case cap(into.Bytes) >= 32*len(data):
 			return errors.New("it claims more than snappy can encode in so few bytes")
-		case cap(into.Bytes) >= MaxInflatedSize:
+		case cap(into.Bytes) >= limit:
 			return ErrTooLarge
 		}
-		into.Grow(min(4*cap(into.Bytes), MaxInflatedSize))
+		into.Grow(min(4*cap(into.Bytes), limit))
 	}
 }
 
-func inflateStream(codec Codec, data []byte, into *buffer.Buffer) error {
+func inflateStream(codec Codec, data []byte, into *buffer.Buffer, limit int) error {
 	decoders, _ := inflaters.Get().(*inflater)
 	defer inflaters.Put(decoders)
 	decoders.source.Reset(data)
 	defer decoders.source.Reset(nil)
 	stream, err := decoders.open(codec)
-	for err == nil && len(into.Bytes) <= MaxInflatedSize {
+	for err == nil && len(into.Bytes) <= limit {
 		into.Grow(1)
 		var count int
 		count, err = stream.Read(into.Bytes[len(into.Bytes):cap(into.Bytes)])

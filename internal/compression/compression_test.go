@@ -43,10 +43,10 @@ func samples(t testing.TB, plain []byte) []sample {
 func TestEveryCodecInflatesAndRefusesACutStream(t *testing.T) {
 	for _, plain := range [][]byte{[]byte("x"), []byte("a short text"), make([]byte, 3<<20)} {
 		for _, sample := range samples(t, plain) {
-			if _, err := Inflate(sample.codec, sample.data[:len(sample.data)-1]); err == nil {
+			if _, err := Inflate(sample.codec, sample.data[:len(sample.data)-1], MaxInflatedSize); err == nil {
 				t.Errorf("codec %d takes a cut stream of %d bytes", sample.codec, len(plain))
 			}
-			if inflated, err := Inflate(sample.codec, sample.data); err != nil || !bytes.Equal(inflated.Bytes, plain) {
+			if inflated, err := Inflate(sample.codec, sample.data, MaxInflatedSize); err != nil || !bytes.Equal(inflated.Bytes, plain) {
 				t.Errorf("codec %d does not give %d bytes back: %v", sample.codec, len(plain), err)
 			}
 		}
@@ -55,7 +55,7 @@ func TestEveryCodecInflatesAndRefusesACutStream(t *testing.T) {
 
 func TestInflatingStopsAtTheLimit(t *testing.T) {
 	frame := zstd.EncodeTo(nil, make([]byte, 1<<20))
-	if _, err := Inflate(Zstd, bytes.Repeat(frame, 1000)); !errors.Is(err, ErrTooLarge) {
+	if _, err := Inflate(Zstd, bytes.Repeat(frame, 1000), MaxInflatedSize); !errors.Is(err, ErrTooLarge) {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -14,27 +14,42 @@ type Decoder struct {
 	message Message
 	scratch []byte
 	// named holds the header names of the current record that are properties already.
-	named   map[string]struct{}
-	omitted int
+	named         map[string]struct{}
+	room, omitted int
 }
 
 // Decode returns a record as RocketMQ clients see it. For a native batch it takes the record's item.
 // Offset and StoreTime are left to the caller.
 func (d *Decoder) Decode(batch kafka.Batch, record *kafka.Record, items *codec.Decoder) *Message {
 	message := &d.message
-	*message = Message{Body: record.Value, Properties: message.Properties[:0]}
-	if record.Value == nil {
+	*message = Message{Properties: message.Properties[:0], BornTime: batch.Timestamp(record)}
+	var hidden rocketmq.Properties
+	native := false
+	if len(items.Rest) > 0 {
+		if hidden, native = ReadItem(items, message); native {
+			// The born time is the producer's own, also where Kafka consumers see the append time.
+			message.BornTime = batch.Header().BaseTimestamp + record.TimestampDelta
+		}
+	}
+	d.fill(record, hidden, native)
+	return message
+}
+
+// fill sets the message's body and properties.
+func (d *Decoder) fill(record *kafka.Record, hidden rocketmq.Properties, native bool) {
+	message := &d.message
+	if message.Body = record.Value; record.Value == nil {
 		message.Properties = rocketmq.AppendProperty(message.Properties, propertyTombstone, "true")
 	}
-	if len(items.Rest) > 0 {
-		// The born time is the producer's own, also where Kafka consumers see the append time.
-		message.BornTime = batch.Header().BaseTimestamp + record.TimestampDelta
-		d.restore(record, ReadItem(items, message))
-	} else {
-		message.BornTime = batch.Timestamp(record)
-		d.convert(record)
+	if native {
+		d.restore(record, hidden)
+		return
 	}
-	return message
+	// A retry's additions come out of the room that was left for them, so it loses no header.
+	const retryRoom = 384
+	d.room = rocketmq.MaxPropertiesSize - PropertyRoom - max(len(hidden)-retryRoom, 0)
+	d.convert(record)
+	message.Properties = append(message.Properties, hidden...)
 }
 
 // restore undoes Encoder.split.
@@ -48,10 +63,11 @@ func (d *Decoder) restore(record *kafka.Record, hidden rocketmq.Properties) {
 		switch {
 		case string(name) == headerTag:
 			properties = rocketmq.AppendProperty(properties, propertyTag, value)
-		case string(name) == headerID:
-			properties = rocketmq.AppendProperty(properties, propertyID, value)
+		case string(name) == HeaderID:
+			properties = rocketmq.AppendProperty(properties, PropertyID, value)
 		case hasPrefixFold(name, headerEscape):
 			properties = rocketmq.AppendProperty(properties, name[len(headerEscape):], value)
+		case hasPrefixFold(name, headerPrefix): // the broker added it for Kafka consumers
 		default:
 			properties = rocketmq.AppendProperty(properties, name, value)
 		}
@@ -71,7 +87,7 @@ func (d *Decoder) convert(record *kafka.Record) {
 	for _, mark := range [...]struct {
 		name  string
 		value []byte
-	}{{propertyTag, marks.Tag}, {propertyID, marks.ID}, {propertyKeys, keys}} {
+	}{{propertyTag, marks.Tag}, {PropertyID, marks.ID}, {propertyKeys, keys}} {
 		if mark.value != nil {
 			d.add([]byte(mark.name), mark.value)
 		}
@@ -134,8 +150,8 @@ func (d *Decoder) has(name []byte) bool {
 
 // add counts a property as omitted if it would leave no room for that count.
 func (d *Decoder) add(name, value []byte) bool {
-	const room = rocketmq.MaxPropertiesSize - PropertyRoom - len(propertyOmitted) - 12
-	if len(d.message.Properties)+len(name)+len(value)+2 > room {
+	const countSize = len(propertyOmitted) + 12
+	if len(d.message.Properties)+len(name)+len(value)+2 > d.room-countSize {
 		d.omitted++
 		return false
 	}

@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"math"
+	"strconv"
 	"sync"
 	"unicode/utf8"
 
@@ -9,25 +10,15 @@ import (
 	"github.com/twinmq/twinmq/internal/filter"
 	"github.com/twinmq/twinmq/protocol/kafka"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
+	"github.com/twinmq/twinmq/store"
 )
-
-// Encoded is native messages in their stored form.
-type Encoded struct {
-	Records kafka.Batch
-	// Owner holds Records. The caller releases it.
-	Owner *buffer.Buffer
-	// Envelope is valid until the encoder is released.
-	Envelope []byte
-	TagMask  uint64
-	// Deferral names a property that asks for a message to be held back, if there is one.
-	Deferral string
-}
 
 // Encoder is scratch space for Encode.
 type Encoder struct {
 	headers        kafka.Headers
 	envelope, name []byte
 	hidden         rocketmq.Properties
+	keys           store.Keys
 }
 
 var encoders = sync.Pool{New: func() any { return new(Encoder) }}
@@ -41,40 +32,43 @@ func GetEncoder() *Encoder {
 // Release gives the encoder back.
 func (e *Encoder) Release() { encoders.Put(e) }
 
-// Encode turns one or more messages into a record batch and its envelope.
-func (e *Encoder) Encode(messages []Message) Encoded {
+// Encode turns one or more messages into a batch, which is valid until the encoder is released, and
+// whose owner the caller releases. It reports whether any has a property that may defer it.
+func (e *Encoder) Encode(messages []Message, indexer Indexer) (out store.Batch, acting bool) {
 	const recordOverhead = 64
 	size := kafka.BatchHeaderSize
 	for index := range messages {
 		size += len(messages[index].Body) + len(messages[index].Properties) + recordOverhead
 	}
-	out := Encoded{Owner: buffer.Get(size)}
+	out.Owner = buffer.Get(size)
 	out.Owner.Extend(kafka.BatchHeaderSize)
 	header := kafka.BatchHeader{
 		Span: int32(len(messages)), RecordCount: int32(len(messages)), Producer: kafka.NoProducer,
 		BaseTimestamp: messages[0].BornTime, MaxTimestamp: math.MinInt64,
 	}
-	e.envelope = append(e.envelope[:0], allPlain)
+	e.envelope, e.keys = append(e.envelope[:0], allPlain), e.keys[:0]
 	for index := range messages {
 		message := &messages[index]
 		record := kafka.Record{TimestampDelta: message.BornTime - header.BaseTimestamp, OffsetDelta: int32(index)}
-		e.split(message, &record, &out)
+		marks := e.split(message, &record)
+		acting, out.TagMask = acting || marks.Acts, out.TagMask|filter.TagMask(marks.Tag)
+		e.keys = indexer.Add(e.keys, record.OffsetDelta, &marks, nil)
 		out.Owner.Grow(record.Size())
 		out.Owner.Bytes = record.AppendTo(out.Owner.Bytes)
-		e.envelope = appendItem(e.envelope, message, e.hidden)
+		e.envelope = appendItem(e.envelope, message, e.hidden, true)
 		if message.Codec != BodyPlain {
 			e.envelope[0] = someCompressed
 		}
 		header.MaxTimestamp = max(header.MaxTimestamp, message.BornTime)
 	}
-	out.Records, out.Envelope = out.Owner.Bytes, e.envelope
+	out.Records, out.Envelope, out.Keys = out.Owner.Bytes, e.envelope, e.keys
 	out.Records.Seal(header)
-	return out
+	return out, acting
 }
 
 // split deals a message's properties out to the record and to those hidden from Kafka consumers.
 // Of a repeated property the last counts, as it does in the clients' maps.
-func (e *Encoder) split(message *Message, record *kafka.Record, out *Encoded) {
+func (e *Encoder) split(message *Message, record *kafka.Record) (marks Marks) {
 	e.headers.Reset()
 	e.hidden = e.hidden[:0]
 	if record.Value = message.Body; len(message.Body) == 0 {
@@ -83,21 +77,21 @@ func (e *Encoder) split(message *Message, record *kafka.Record, out *Encoded) {
 			record.Value = nil
 		}
 	}
-	var tag, id []byte
+	var origin []byte
 	for name, value := range message.Properties.All() {
 		switch {
 		case string(name) == propertyTag:
-			tag = value
-		case string(name) == propertyID:
-			id = value
+			marks.Tag = value
+		case string(name) == PropertyID:
+			marks.ID = value
 		case string(name) == propertyKeys:
-			record.Key = value
+			record.Key, marks.Keys = value, value
 		case string(name) == propertyTombstone && record.Value == nil:
 		// Some Kafka clients throw on a header name that is not UTF-8.
 		case isSystemProperty(name) || !utf8.Valid(name):
 			e.hidden = rocketmq.AppendProperty(e.hidden, name, value)
-			if defers(name, value) {
-				out.Deferral = string(name)
+			if marks.Acts = marks.Acts || acts(name); string(name) == propertyRetryTopic {
+				origin = value
 			}
 		case hasPrefixFold(name, headerPrefix):
 			e.name = append(append(e.name[:0], headerEscape...), name...)
@@ -106,10 +100,15 @@ func (e *Encoder) split(message *Message, record *kafka.Record, out *Encoded) {
 			e.headers.Add(name, value)
 		}
 	}
-	e.addMark(headerTag, propertyTag, tag)
-	e.addMark(headerID, propertyID, id)
-	out.TagMask |= filter.TagMask(tag)
+	e.addMark(headerTag, propertyTag, marks.Tag)
+	e.addMark(HeaderID, PropertyID, marks.ID)
+	// A RocketMQ consumer may send its own retry; Kafka consumers see it like one that the broker made.
+	if origin != nil {
+		e.headers.Add([]byte(headerOriginTopic), []byte(FromRocketMQName(string(origin))))
+		e.headers.Add([]byte(headerReconsumeTimes), []byte(strconv.Itoa(int(message.ReconsumeTimes))))
+	}
 	record.Headers = e.headers
+	return marks
 }
 
 // addMark hides a value that the broker would refuse as a header, so that a Kafka application can

@@ -14,24 +14,48 @@ import (
 	"github.com/twinmq/twinmq/protocol/kafka"
 )
 
-// The broker's headers. Their names ignore case.
+// The headers that a producer may set. Their names ignore case.
 const (
 	headerPrefix = "twinmq-"
 	headerTag    = "twinmq-tag"
 	headerKeys   = "twinmq-keys"
-	headerID     = "twinmq-id"
+	HeaderID     = "twinmq-id"
+
+	// These act, and are removed when they have.
+	HeaderDelayLevel = "twinmq-delay-level"
+	HeaderDelay      = "twinmq-delay"
+	HeaderDeliverAt  = "twinmq-deliver-at"
+	HeaderHalfGroup  = "twinmq-half-group"
+	HeaderCheckAfter = "twinmq-check-after"
+	HeaderAction     = "twinmq-action"
+	HeaderSource     = "twinmq-source"
+)
+
+// The headers that the broker adds. A forwarded record has them, so they are accepted, and do nothing.
+const (
 	// headerEscape goes before the name of a user property that would pass for a broker's header.
 	headerEscape = "twinmq-property-"
 	// headerBodyCodec flags a body that claims to be compressed and does not inflate.
-	headerBodyCodec = "twinmq-body-codec"
+	headerBodyCodec      = "twinmq-body-codec"
+	headerBornAt         = "twinmq-born-at"
+	headerOriginTopic    = "twinmq-origin-topic"
+	headerReconsumeTimes = "twinmq-reconsume-times"
 )
 
 // maxMarkSize lets a tag, an id and keys fit in a message's properties together.
 const maxMarkSize = 8 << 10
 
-// Marks are the broker's headers of one record. A missing one is nil.
+// Marks are the values of one record's headers for the broker. A missing one is nil.
 type Marks struct {
 	Tag, Keys, ID []byte
+	Orders
+	// Acts is set if there is any order.
+	Acts bool
+}
+
+// Orders are the marks that make the broker do something other than append the record.
+type Orders struct {
+	DelayLevel, Delay, DeliverAt, HalfGroup, CheckAfter, Action, Source []byte
 }
 
 func hasPrefixFold(name []byte, prefix string) bool {
@@ -54,17 +78,43 @@ func isNamed(name []byte, header string) bool {
 	return len(name) == len(header) && hasPrefixFold(name, header)
 }
 
-// field returns where a header's value belongs, or nil if it is no mark.
+// field returns where a header's value belongs, or nil if it is no tag, keys or id.
 func (m *Marks) field(name []byte) *[]byte {
 	switch {
 	case isNamed(name, headerTag):
 		return &m.Tag
 	case isNamed(name, headerKeys):
 		return &m.Keys
-	case isNamed(name, headerID):
+	case isNamed(name, HeaderID):
 		return &m.ID
 	}
 	return nil
+}
+
+// field returns where a header's value belongs, or nil if it is no order.
+func (o *Orders) field(name []byte) *[]byte {
+	switch {
+	case isNamed(name, HeaderDelayLevel):
+		return &o.DelayLevel
+	case isNamed(name, HeaderDelay):
+		return &o.Delay
+	case isNamed(name, HeaderDeliverAt):
+		return &o.DeliverAt
+	case isNamed(name, HeaderHalfGroup):
+		return &o.HalfGroup
+	case isNamed(name, HeaderCheckAfter):
+		return &o.CheckAfter
+	case isNamed(name, HeaderAction):
+		return &o.Action
+	case isNamed(name, HeaderSource):
+		return &o.Source
+	}
+	return nil
+}
+
+func isAdded(name []byte) bool {
+	return hasPrefixFold(name, headerEscape) || isNamed(name, headerBodyCodec) || isNamed(name, headerBornAt) ||
+		isNamed(name, headerOriginTopic) || isNamed(name, headerReconsumeTimes)
 }
 
 // Read checks a record's headers and takes the marks from them. Its error names the header at fault.
@@ -73,11 +123,15 @@ func (m *Marks) Read(headers kafka.Headers) error {
 		if !hasPrefixFold(name, headerPrefix) {
 			continue
 		}
-		switch field := m.field(name); {
-		case field == nil && (hasPrefixFold(name, headerEscape) || isNamed(name, headerBodyCodec)):
-			// The broker adds these, so a forwarded record has them; they do nothing.
+		field := m.field(name)
+		if field == nil {
+			field = m.Orders.field(name)
+			m.Acts = m.Acts || field != nil
+		}
+		switch {
+		case field == nil && isAdded(name):
 		case field == nil:
-			return fmt.Errorf("header %q is not one that this TwinMQ knows: %s, %s, %s", name, headerTag, headerKeys, headerID)
+			return fmt.Errorf("header %q is not one that TwinMQ knows", name)
 		case !isMark(value):
 			return fmt.Errorf("header %s must be 1 to %d bytes of UTF-8 without the bytes 0x01 and 0x02", name, maxMarkSize)
 		case *field != nil && !bytes.Equal(*field, value):

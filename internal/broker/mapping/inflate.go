@@ -42,7 +42,7 @@ func InflateBodies(batch kafka.Batch, envelope []byte) (*buffer.Buffer, error) {
 func appendInflated(out *buffer.Buffer, record kafka.Record, bodyCodec BodyCodec, inflating bool) bool {
 	known, compressed := bodyCodecs[bodyCodec]
 	if compressed = compressed && len(record.Value) > 0; compressed && inflating {
-		body, err := compression.Inflate(known.codec, record.Value)
+		body, err := compression.Inflate(known.codec, record.Value, compression.MaxInflatedSize)
 		if err == nil {
 			defer body.Release()
 		}

@@ -24,7 +24,7 @@ func FuzzNativeMessageReadsBackAsSent(f *testing.F) {
 	f.Add([]byte("KAFKA_TOMBSTONE\x01true\x02KAFKA_TOMBSTONE\x01no"), []byte{})
 	f.Add([]byte("KAFKA_TOMBSTONE\x01no\x02KAFKA_TOMBSTONE\x01true"), []byte{})
 	f.Fuzz(func(t *testing.T, properties, body []byte) {
-		encoded := new(Encoder).Encode([]Message{{Body: body, Properties: properties}})
+		encoded, _ := new(Encoder).Encode([]Message{{Body: body, Properties: properties}}, Indexer{})
 		var record kafka.Record
 		if _, err := record.Cut(encoded.Records.Payload()); err != nil {
 			t.Fatal(err)
@@ -48,7 +48,7 @@ func FuzzKafkaRecordNeverBreaksAPull(f *testing.F) {
 		for parts := bytes.Split(pairs, []byte("|")); len(parts) >= 2; parts = parts[2:] {
 			record.Headers.Add(parts[0], parts[1])
 		}
-		if new(Marks).Read(record.Headers) != nil {
+		if marks := new(Marks); marks.Read(record.Headers) != nil || marks.Acts {
 			return
 		}
 		items := Items(nil)
@@ -59,7 +59,7 @@ func FuzzKafkaRecordNeverBreaksAPull(f *testing.F) {
 			t.Fatalf("the properties are %q", properties)
 		}
 		for name := range asMap(properties) {
-			if isSystemProperty([]byte(name)) && name != propertyTag && name != propertyKeys && name != propertyID {
+			if isSystemProperty([]byte(name)) && name != propertyTag && name != propertyKeys && name != PropertyID {
 				t.Fatalf("a header became the system property %s", name)
 			}
 		}

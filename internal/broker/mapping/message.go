@@ -7,8 +7,9 @@ import (
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
-// PropertyRoom is what every message leaves free of its properties' limit, for the broker to add to.
-const PropertyRoom = 256
+// PropertyRoom is what a message leaves free of its properties' limit when it is sent, for a retry's
+// origin and the front end's additions.
+const PropertyRoom = 512
 
 // BodyCodec says how a RocketMQ producer compressed a body. The numbers are stored.
 type BodyCodec uint8
@@ -49,20 +50,23 @@ func Items(envelope []byte) codec.Decoder {
 	return codec.Decoder{Rest: envelope[min(1, len(envelope)):]}
 }
 
-// appendItem adds what a record cannot hold of a message, with the properties that are no headers.
-func appendItem(envelope codec.Encoder, message *Message, hidden rocketmq.Properties) codec.Encoder {
+// appendItem adds what a record cannot hold of a message, with the properties that are no headers. A
+// Kafka producer's record gets an item only when the broker copies it.
+func appendItem(envelope codec.Encoder, message *Message, hidden rocketmq.Properties, native bool) codec.Encoder {
 	var scratch [16 + 2]byte
 	host, _ := netip.AddrPortFrom(message.BornHost.Addr().WithZone(""), message.BornHost.Port()).AppendBinary(scratch[:0])
-	return envelope.Uint(uint64(message.Codec)).Bool(message.MultiTag).Int(int64(message.Flag)).
+	return envelope.Bool(native).Uint(uint64(message.Codec)).Bool(message.MultiTag).Int(int64(message.Flag)).
 		Int(int64(message.ReconsumeTimes)).Bytes(host).Bytes(hidden)
 }
 
-// ReadItem sets a message's fields from the next item, and returns its hidden properties.
-func ReadItem(items *codec.Decoder, message *Message) (hidden rocketmq.Properties) {
+// ReadItem sets a message's fields from the next item. It returns the hidden properties, and whether
+// a RocketMQ client sent the message.
+func ReadItem(items *codec.Decoder, message *Message) (hidden rocketmq.Properties, native bool) {
+	native = items.Bool()
 	message.Codec, message.MultiTag = BodyCodec(items.Uint()), items.Bool()
 	message.Flag, message.ReconsumeTimes = int32(items.Int()), int32(items.Int())
 	if message.BornHost.UnmarshalBinary(items.Bytes()) != nil {
 		message.BornHost = netip.AddrPort{}
 	}
-	return items.Bytes()
+	return items.Bytes(), native
 }

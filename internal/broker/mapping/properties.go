@@ -1,10 +1,12 @@
 package mapping
 
+import "github.com/twinmq/twinmq/protocol/rocketmq"
+
 // The properties that stand for parts of a record.
 const (
 	propertyTag       = "TAGS"
 	propertyKeys      = "KEYS"
-	propertyID        = "UNIQ_KEY"
+	PropertyID        = "UNIQ_KEY"
 	propertyTombstone = "KAFKA_TOMBSTONE"
 	// propertyKey holds a record key that KEYS cannot, in base64.
 	propertyKey = "KAFKA_KEY"
@@ -17,10 +19,23 @@ const (
 	propertyValueOmitted = "KAFKA_VALUE_OMITTED"
 )
 
+// The system properties that the broker acts on or sets.
+const (
+	PropertyDelayLevel    = "DELAY"
+	PropertyDelaySeconds  = "TIMER_DELAY_SEC"
+	PropertyDelayMillis   = "TIMER_DELAY_MS"
+	PropertyDeliverAt     = "TIMER_DELIVER_MS"
+	PropertyHalf          = "TRAN_MSG"
+	PropertyProducerGroup = "PGROUP"
+	PropertyCheckImmunity = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+	PropertyOriginID      = "ORIGIN_MESSAGE_ID"
+	propertyRetryTopic    = "RETRY_TOPIC"
+)
+
 // isSystemProperty reports whether RocketMQ's clients or brokers act on a property.
 func isSystemProperty(name []byte) bool {
 	switch string(name) {
-	case propertyTag, propertyKeys, propertyID,
+	case propertyTag, propertyKeys, PropertyID,
 		"WAIT", "DELAY", "RETRY_TOPIC", "REAL_TOPIC", "REAL_QID", "TRAN_MSG", "PGROUP", "MIN_OFFSET", "MAX_OFFSET",
 		"BUYER_ID", "ORIGIN_MESSAGE_ID", "TRANSFER_FLAG", "CORRECTION_FLAG", "MQ2_FLAG", "RECONSUME_TIME",
 		"MAX_RECONSUME_TIMES", "CONSUME_START_TIME", "MSG_REGION", "TRACE_ON", "TRACE_CONTEXT", "CLUSTER", "INSTANCE_ID",
@@ -45,15 +60,17 @@ func isReservedProperty(name []byte) bool {
 	return isSystemProperty(name) || len(name) >= len(propertyHeader) && string(name[:len(propertyHeader)]) == propertyHeader
 }
 
-// defers reports whether a system property asks the broker to hold its message back.
-func defers(name, value []byte) bool {
+// acts reports whether a system property may ask the broker to hold its message back.
+func acts(name []byte) bool {
 	switch string(name) {
-	case "DELAY":
-		return string(value) != "0"
-	case "TRAN_MSG":
-		return isNamed(value, "true")
-	case "TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS":
+	case PropertyDelayLevel, PropertyDelaySeconds, PropertyDelayMillis, PropertyDeliverAt, PropertyHalf:
 		return true
 	}
 	return false
+}
+
+// IsRetry reports whether properties name the topic that their message is retried for.
+func IsRetry(properties rocketmq.Properties) bool {
+	_, found := properties.Get(propertyRetryTopic)
+	return found
 }

@@ -12,9 +12,11 @@ type Group struct {
 	Name string
 	// ProtocolType is empty until a Kafka member joins.
 	ProtocolType string
-	topics       map[*Topic]*progress
-	holder       Holder
-	image        []byte
+	// settings is nil for the defaults.
+	settings *GroupSettings
+	topics   map[*Topic]*progress
+	holder   Holder
+	image    []byte
 }
 
 // progress is a group's place in one topic. The maps are by queue.
@@ -89,6 +91,22 @@ func (g *Group) Clamp(queue *Queue) (int64, bool) {
 // Lock returns the hold on a queue, or nil.
 func (g *Group) Lock(queue *Queue) *Lock { return g.on(queue).locks[queue] }
 
+// Locks yields all of the group's holds, in no order.
+func (g *Group) Locks() iter.Seq[*Lock] {
+	return func(yield func(*Lock) bool) {
+		if g == nil {
+			return
+		}
+		for _, place := range g.topics {
+			for _, lock := range place.locks {
+				if !yield(lock) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // changeGroup returns a group that is about to change, and creates it if need be.
 func (s *State) changeGroup(name []byte) *Group {
 	group := s.Groups[string(name)]
@@ -139,7 +157,7 @@ func (s *State) applyGroup(in *codec.Decoder, _ int64) error {
 }
 
 // DeleteGroup removes a group with all that it holds.
-func DeleteGroup(out Emitter, name string) { out.Emit(kindGroupDeleted, out.Encoder().Text(name)) }
+func DeleteGroup(out Emitter, name string) { out.Emit(KindGroupDeleted, out.Encoder().Text(name)) }
 
 func (s *State) applyGroupDeleted(in *codec.Decoder, _ int64) error {
 	delete(s.Groups, in.Text())
@@ -234,6 +252,9 @@ func (s *State) applyLocks(in *codec.Decoder, time int64) error {
 func (g *Group) emit(out Emitter) {
 	PutGroup(out, g.Name, g.ProtocolType)
 	g.emitHolder(out)
+	if g.settings != nil {
+		PutGroupSettings(out, g.Name, g.settings)
+	}
 	var offsets []QueueOffset
 	for topic, place := range g.topics {
 		if place.pulled {

@@ -66,6 +66,9 @@ func (q *Queue) Admit(sender kafka.Producer, span int32) (original *Appended, er
 
 func (s *State) applyBatch(fact store.Fact, time int64) error {
 	id, header := fact.Batch()
+	if id == DeferredQueue {
+		return s.applyDeferredBatch(header.BaseOffset(), header.Span())
+	}
 	queue, err := s.queue(id)
 	if err != nil {
 		return err
@@ -75,13 +78,41 @@ func (s *State) applyBatch(fact store.Fact, time int64) error {
 	}
 	queue.Next, queue.Topic.image = header.BaseOffset()+int64(header.Span()), nil
 	if sender := header.Producer(); sender.ID >= 0 {
-		batch := Appended{sequence: sender.Sequence, span: header.Span(), Offset: header.BaseOffset(), AppendTime: -1}
-		if header.Attributes()&kafka.LogAppendTime != 0 {
-			batch.AppendTime = header.MaxTimestamp()
-		}
-		queue.remember(sender.ID, sender.Epoch, batch, time)
+		queue.remember(sender.ID, sender.Epoch, appended(header, header.BaseOffset()), time)
 	}
 	return nil
+}
+
+func appended(header kafka.Batch, offset int64) Appended {
+	batch := Appended{sequence: header.Producer().Sequence, span: header.Span(), Offset: offset, AppendTime: -1}
+	if header.Attributes()&kafka.LogAppendTime != 0 {
+		batch.AppendTime = header.MaxTimestamp()
+	}
+	return batch
+}
+
+func (a Appended) encode(body codec.Encoder) codec.Encoder {
+	return body.Int(int64(a.sequence)).Int(int64(a.span)).Int(a.Offset).Int(a.AppendTime)
+}
+
+func decodeAppended(in *codec.Decoder) Appended {
+	return Appended{sequence: int32(in.Int()), span: int32(in.Int()), Offset: in.Int(), AppendTime: in.Int()}
+}
+
+// Sequence records an idempotent batch that is not stored as it was sent, with the offset that its
+// producer is told.
+func Sequence(out Emitter, queue *Queue, sent kafka.Batch, offset int64) {
+	sender := sent.Producer()
+	out.Emit(kindSequence, appended(sent, offset).encode(out.Encoder().Uint(queue.ID).Int(sender.ID).Int(int64(sender.Epoch))))
+}
+
+func (s *State) applySequence(in *codec.Decoder, time int64) error {
+	queue, err := s.queue(in.Uint())
+	if err == nil {
+		queue.remember(in.Int(), int16(in.Int()), decodeAppended(in), time)
+		queue.Topic.image = nil
+	}
+	return err
 }
 
 func (q *Queue) remember(id int64, epoch int16, batch Appended, time int64) {
@@ -105,7 +136,7 @@ func (q *Queue) emit(out Emitter) {
 	for id, known := range q.producers {
 		body = body.Int(id).Int(int64(known.epoch)).Int(known.lastSeen).Count(known.count)
 		for _, batch := range known.recent[:known.count] {
-			body = body.Int(int64(batch.sequence)).Int(int64(batch.span)).Int(batch.Offset).Int(batch.AppendTime)
+			body = batch.encode(body)
 		}
 	}
 	out.Emit(kindQueue, body)
@@ -120,8 +151,7 @@ func (s *State) applyQueue(in *codec.Decoder, _ int64) error {
 	for range in.Count() {
 		id, epoch, lastSeen := in.Int(), int16(in.Int()), in.Int()
 		for range in.Count() {
-			batch := Appended{sequence: int32(in.Int()), span: int32(in.Int()), Offset: in.Int(), AppendTime: in.Int()}
-			queue.remember(id, epoch, batch, lastSeen)
+			queue.remember(id, epoch, decodeAppended(in), lastSeen)
 		}
 	}
 	return nil

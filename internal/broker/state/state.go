@@ -25,13 +25,19 @@ const (
 	kindProducerIDs
 	kindProducersExpired
 	kindGroup
-	kindGroupDeleted
+	KindGroupDeleted
 	kindOffsets
 	kindOffsetsDeleted
 	kindPulls
 	kindClamp
 	kindLocks
 	kindValue
+	KindGroupSettings
+	kindSequence
+	KindHalf
+	kindSettled
+	kindLevel
+	kindPending
 	kindHolder
 )
 
@@ -56,6 +62,8 @@ type State struct {
 	Topics     map[string]*Topic
 	TopicsByID map[[16]byte]*Topic
 	Queues     map[uint64]*Queue
+	Aliases    map[uint32]*Queue
+	Deferred   Deferred
 	allocators allocators
 	// views holds the view topics by their source's name and their own.
 	views map[string]map[string]*Topic
@@ -76,7 +84,7 @@ func New() *State {
 // Reset empties the state.
 func (s *State) Reset() {
 	*s = State{
-		Topics: map[string]*Topic{}, TopicsByID: map[[16]byte]*Topic{}, Queues: map[uint64]*Queue{},
+		Topics: map[string]*Topic{}, TopicsByID: map[[16]byte]*Topic{}, Queues: map[uint64]*Queue{}, Aliases: map[uint32]*Queue{},
 		allocators: newAllocators(), Groups: map[string]*Group{}, Values: map[string]map[string]string{},
 	}
 }
@@ -91,13 +99,19 @@ var appliers = [256]func(s *State, in *codec.Decoder, time int64) error{
 	kindProducerIDs:      (*State).applyProducerIDs,
 	kindProducersExpired: (*State).applyProducersExpired,
 	kindGroup:            (*State).applyGroup,
-	kindGroupDeleted:     (*State).applyGroupDeleted,
+	KindGroupDeleted:     (*State).applyGroupDeleted,
 	kindOffsets:          (*State).applyOffsets,
 	kindOffsetsDeleted:   (*State).applyOffsetsDeleted,
 	kindPulls:            (*State).applyPulls,
 	kindClamp:            (*State).applyClamp,
 	kindLocks:            (*State).applyLocks,
 	kindValue:            (*State).applyValue,
+	KindGroupSettings:    (*State).applyGroupSettings,
+	kindSequence:         (*State).applySequence,
+	KindHalf:             (*State).applyHalf,
+	kindSettled:          (*State).applySettled,
+	kindLevel:            (*State).applyLevel,
+	kindPending:          (*State).applyPending,
 	kindHolder:           (*State).applyHolder,
 }
 
@@ -163,6 +177,7 @@ func (s *State) Snapshot() [][]byte {
 	}
 	return append(images, imageOf(func(out Emitter) {
 		s.allocators.emit(out)
+		s.Deferred.emit(out)
 		for namespace, values := range s.Values {
 			for key, value := range values {
 				PutValue(out, namespace, key, value)

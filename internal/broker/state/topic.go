@@ -34,6 +34,9 @@ type Topic struct {
 	image  []byte
 }
 
+// Queue returns the queue at an index, hidden or not.
+func (t *Topic) Queue(index int) *Queue { return t.queues[index] }
+
 // Queue is a queue as decided.
 type Queue struct {
 	QueueName
@@ -79,7 +82,7 @@ func (s *State) applyTopic(in *codec.Decoder, _ int64) error {
 	s.indexView(topic)
 	for index := len(topic.queues); index < len(descriptor.Queues); index++ {
 		queue := &Queue{QueueName: descriptor.Queues[index], Topic: topic, Index: index}
-		topic.queues, s.Queues[queue.ID] = append(topic.queues, queue), queue
+		topic.queues, s.Queues[queue.ID], s.Aliases[queue.Alias] = append(topic.queues, queue), queue, queue
 		s.allocators.take(queue.QueueName)
 	}
 	return nil
@@ -98,8 +101,10 @@ func (s *State) applyTopicDeleted(in *codec.Decoder, _ int64) error {
 	s.forgetView(topic)
 	for _, queue := range topic.queues {
 		delete(s.Queues, queue.ID)
+		delete(s.Aliases, queue.Alias)
 		s.allocators.free(queue.Alias)
 	}
+	s.Deferred.dropHalves(topic)
 	for _, group := range s.Groups {
 		if _, used := group.topics[topic]; used {
 			delete(group.topics, topic)
@@ -119,7 +124,7 @@ func (s *State) queue(id uint64) (*Queue, error) {
 func (t *Topic) emit(out Emitter) {
 	PutTopic(out, &t.Descriptor)
 	for _, queue := range t.queues {
-		if queue.Next > 0 {
+		if queue.Next > 0 || len(queue.producers) > 0 {
 			queue.emit(out)
 		}
 	}

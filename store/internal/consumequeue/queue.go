@@ -108,6 +108,13 @@ func (q *Queue) Watch(offset int64, waker promise.Waker) bool {
 	return true
 }
 
+// Watched reports whether a wake is arranged.
+func (q *Queue) Watched() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.wakers) > 0
+}
+
 // Unwatch undoes Watch.
 func (q *Queue) Unwatch(waker promise.Waker) {
 	q.mu.Lock()

@@ -1,0 +1,156 @@
+package broker
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twinmq/twinmq/internal/broker/mapping"
+	"github.com/twinmq/twinmq/internal/broker/sequencer"
+	"github.com/twinmq/twinmq/internal/broker/state"
+	"github.com/twinmq/twinmq/internal/broker/timer"
+	"github.com/twinmq/twinmq/internal/promise"
+)
+
+const (
+	// One decision releases at most this much, which leaves the sequencer to clients in between.
+	releaseMessages, releaseBytes = 256, 1 << 20
+	// retryMillis is the pause after a worker has failed.
+	retryMillis = 500
+	// unreadableMillis is the pause before a message that could not be read is tried again.
+	unreadableMillis = 60_000
+)
+
+// work calls step until ctx ends: when its result says, and whenever changed is woken. It logs only
+// the first of a run of failures, since a full disk fails every attempt.
+func (b *Broker) work(ctx context.Context, job string, changed promise.Signal, step func(context.Context) (next int64, err error)) {
+	alarm := promise.NewSignal()
+	clock := b.options.Clock.AfterFunc(time.Hour, alarm.Wake)
+	defer clock.Stop()
+	for failing := false; ctx.Err() == nil; {
+		next, err := step(ctx)
+		interrupt := changed
+		if err != nil {
+			if !failing && ctx.Err() == nil {
+				b.options.Logger.Error("cannot "+job+" now, and will go on trying", "error", err)
+			}
+			next, interrupt = b.now()+retryMillis, nil
+		}
+		failing = err != nil
+		// Sleeps are capped because they follow the monotonic clock, and due times the wall clock.
+		now := b.options.Clock.Now()
+		if wait := time.UnixMilli(min(next, now.UnixMilli()+5000)).Sub(now); wait > 0 {
+			clock.Reset(wait)
+			select {
+			case <-alarm:
+			case <-interrupt:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// releaseDue delivers one round of committed half messages and one of timers that are due.
+func (b *Broker) releaseDue(ctx context.Context) (next int64, err error) {
+	wheel, verdicts := b.deferred.wheel, b.deferred.verdicts
+	if err := b.release(ctx, verdicts, verdicts.Take(math.MaxInt64-1, releaseMessages)); err != nil {
+		return 0, err
+	}
+	if err := wheel.Turn(b.now(), b.store, b.stillPending); err != nil {
+		return 0, err
+	}
+	if err := b.release(ctx, wheel.Schedule, wheel.Take(b.now(), releaseMessages)); err != nil {
+		return 0, err
+	}
+	if _, waiting := verdicts.Next(); waiting > 0 {
+		return 0, nil
+	}
+	return wheel.NextWork(), nil
+}
+
+// stillPending waits for the commit: if a settling were given up, its timer would be lost to the wheel.
+func (b *Broker) stillPending(items []timer.Item) ([]timer.Item, error) {
+	err := b.sequencer.Commit(context.Background(), func(*sequencer.Decision) error {
+		items = slices.DeleteFunc(items, func(item timer.Item) bool { return !b.state.Deferred.Pending.Has(item.Offset) })
+		return nil
+	})
+	return items, err
+}
+
+// releasing is a loaded message with its place in a schedule.
+type releasing struct {
+	timer.Item
+	*held
+}
+
+// release loads messages and then, in one decision, delivers each that is still pending. What it does
+// not get to goes back on the schedule.
+func (b *Broker) release(ctx context.Context, from *timer.Schedule, items []timer.Item) error {
+	var loaded []releasing
+	defer func() {
+		for _, message := range loaded {
+			message.batch.Owner.Release()
+		}
+	}()
+	size, now, renumbers := 0, b.now(), false
+	for index, item := range items {
+		if size >= releaseBytes {
+			from.Add(items[index:]...)
+			break
+		}
+		message, err := b.loadHeld(item.Offset)
+		if err != nil {
+			b.options.Logger.Error("cannot read a deferred message; the others go on", "id", item.Offset, "error", err)
+			b.deferred.wheel.Add(timer.Item{Due: now + unreadableMillis, Offset: item.Offset})
+		} else if message != nil {
+			loaded, size = append(loaded, releasing{item, message}), size+message.batch.Size()
+			if message.waitsAfterCommit() {
+				renumbers = true
+			} else if topic := b.TopicByID(message.topicID); topic != nil {
+				mapping.Release(&message.batch, now, topic.effective.logAppendTime)
+			}
+		}
+	}
+	if len(loaded) == 0 {
+		return nil
+	}
+	if renumbers {
+		b.deferred.renumbering.Lock()
+		defer b.deferred.renumbering.Unlock()
+	}
+	err := b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
+		if err := d.Reserve(size); err != nil {
+			return err
+		}
+		for _, message := range loaded {
+			b.decideRelease(d, message.Offset, message.held, now)
+		}
+		return nil
+	})
+	if err != nil {
+		for _, message := range loaded {
+			from.Add(message.Item)
+		}
+	}
+	return err
+}
+
+func (h *held) waitsAfterCommit() bool { return h.due == 0 && h.delay.set }
+
+// decideRelease goes by the state and the message's own due time, so a stale schedule does no harm.
+func (b *Broker) decideRelease(d *sequencer.Decision, offset int64, message *held, now int64) {
+	half := b.state.Deferred.Halves[offset]
+	if !b.state.Deferred.Pending.Has(offset) || half != nil && half.Stage != state.Committed || message.due > now {
+		return
+	}
+	state.Settle(d, offset)
+	switch topic := b.state.TopicsByID[message.topicID]; {
+	case topic == nil: // it went with its topic
+	case message.waitsAfterCommit():
+		b.emitTimer(d, message, half.At)
+	default:
+		queue := topic.Queue(message.index)
+		d.EmitBatch(queue.ID, queue.Next, &message.batch)
+	}
+}
