@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/kafkaapi/internal/classic"
 )
 
@@ -15,10 +16,10 @@ func (s *Server) deleteGroups(ctx context.Context, _ caller, request *kmsg.Delet
 	response := kmsg.NewPtrDeleteGroupsResponse()
 	for _, name := range distinctGroups(request.Groups) {
 		err := s.groups.Hold(ctx, name, func(group classic.Description) error {
-			if group.State != classic.Empty {
+			if group = withRoster(group, s.broker.Roster(name)); group.State != classic.Empty {
 				return refuse(kerr.NonEmptyGroup, "the group still has members: %d", len(group.Members))
 			}
-			return s.broker.DeleteGroup(ctx, name)
+			return s.broker.DeleteGroupFrom(ctx, broker.Kafka, name)
 		})
 		response.Groups = append(response.Groups, kmsg.DeleteGroupsResponseGroup{
 			Group: name, ErrorCode: groupErrorCode(err), ErrorMessage: errorMessage(err),

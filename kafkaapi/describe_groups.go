@@ -42,7 +42,7 @@ func (s *Server) describeGroups(ctx context.Context, _ caller, request *kmsg.Des
 // describeGroup joins a group's two halves.
 func (s *Server) describeGroup(ctx context.Context, name string) (description classic.Description, found bool, err error) {
 	description, live := s.groups.Describe(name)
-	if description.State != classic.Empty {
+	if description = withRoster(description, s.broker.Roster(name)); description.State != classic.Empty {
 		return description, true, nil
 	}
 	stored, found, err := s.broker.Group(ctx, name)

@@ -31,7 +31,9 @@ func groupAPIs() []api {
 }
 
 func newCoordinator(s *Server) *classic.Coordinator {
-	return classic.New(classic.Options{Clock: s.clock, Random: s.random, Logger: s.logger})
+	coordinator := classic.New(classic.Options{Clock: s.clock, Random: s.random, Logger: s.logger, Roster: brokerRoster{s.broker}})
+	s.broker.WatchTakeovers(broker.Kafka, coordinator.Review)
+	return coordinator
 }
 
 var groupErrors = []struct {
@@ -46,6 +48,8 @@ var groupErrors = []struct {
 	{classic.ErrInconsistentProtocol, kerr.InconsistentGroupProtocol},
 	{classic.ErrInvalidSessionTimeout, kerr.InvalidSessionTimeout},
 	{classic.ErrInvalidGroupID, kerr.InvalidGroupID},
+	{classic.ErrStandby, kerr.CoordinatorLoadInProgress},
+	{broker.ErrStandby, kerr.NonEmptyGroup},
 	{classic.ErrLimit, kerr.GroupMaxSizeReached},
 	{classic.ErrClosed, kerr.CoordinatorNotAvailable},
 	{broker.ErrInvalidName, kerr.InvalidGroupID},
@@ -74,7 +78,7 @@ func groupErrorCode(err error) int16 {
 func (s *Server) logGroupRefusal(from caller, group string, err error) {
 	switch groupErrorCode(err) {
 	case kerr.GroupMaxSizeReached.Code, kerr.PolicyViolation.Code, kerr.InconsistentGroupProtocol.Code,
-		kerr.InvalidSessionTimeout.Code, kerr.InvalidGroupID.Code:
+		kerr.InvalidSessionTimeout.Code, kerr.InvalidGroupID.Code, kerr.InvalidConfig.Code:
 		s.logger.Warn("group request refused",
 			"group", group[:min(len(group), maxErrorMessage)], "host", from.host, "error", *errorMessage(err))
 	}

@@ -14,7 +14,11 @@ import (
 // joinGroup serves JoinGroup, versions 0 to 9, and answers when the rebalance ends. Version 1 adds
 // the rebalance timeout, 4 MEMBER_ID_REQUIRED, 5 static members and 9 SkipAssignment.
 func (s *Server) joinGroup(ctx context.Context, from caller, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-	result, err := s.groups.Join(ctx, newJoinRequest(from, request))
+	var result classic.JoinResult
+	filters, err := parseClientFilters(from.clientID)
+	if err == nil {
+		result, err = s.groups.Join(ctx, newJoinRequest(from, filters.String(), request))
+	}
 
 	response := kmsg.NewPtrJoinGroupResponse()
 	if err != nil {
@@ -39,7 +43,7 @@ func (s *Server) joinGroup(ctx context.Context, from caller, request *kmsg.JoinG
 	return response
 }
 
-func newJoinRequest(from caller, request *kmsg.JoinGroupRequest) *classic.JoinRequest {
+func newJoinRequest(from caller, party string, request *kmsg.JoinGroupRequest) *classic.JoinRequest {
 	join := &classic.JoinRequest{
 		Group:                   request.Group,
 		Identity:                memberIdentity(request.MemberID, request.InstanceID),
@@ -48,6 +52,8 @@ func newJoinRequest(from caller, request *kmsg.JoinGroupRequest) *classic.JoinRe
 		SessionTimeout:          time.Duration(request.SessionTimeoutMillis) * time.Millisecond,
 		RebalanceTimeout:        time.Duration(request.RebalanceTimeoutMillis) * time.Millisecond, // -1 in version 0
 		ProtocolType:            request.ProtocolType,
+		Party:                   party,
+		NeedsWork:               needsWork(request),
 		AcceptsMemberIDRequired: request.Version >= 4,
 		AcceptsSkipAssignment:   request.Version >= 9,
 	}

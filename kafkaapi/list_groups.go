@@ -37,7 +37,7 @@ func (s *Server) listGroups(ctx context.Context, _ caller, request *kmsg.ListGro
 
 	wanted := groupFilter(request.StatesFilter)
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		if group := groups[name]; wanted(string(group.State)) {
+		if group := withHolder(groups[name], s.broker.Roster(name)); wanted(string(group.State)) {
 			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{
 				Group: decodable(name), ProtocolType: decodable(group.ProtocolType),
 				GroupState: string(group.State), GroupType: classicGroupType,

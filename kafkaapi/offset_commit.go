@@ -72,12 +72,22 @@ func offsetToCommit(topic *broker.Topic, partition kmsg.OffsetCommitRequestTopic
 func (s *Server) commitOffsets(ctx context.Context, request *kmsg.OffsetCommitRequest, offsets []broker.GroupOffset) error {
 	var committed *promise.Promise
 	claim := memberClaim(request.Group, request.Generation, request.MemberID, request.InstanceID)
-	err := s.groups.Commit(claim, func() (err error) {
-		committed, err = s.broker.CommitOffsets(request.Group, offsets)
+	err := s.groups.Commit(claim, func(party string, member bool) (err error) {
+		if member {
+			committed, err = s.broker.CommitAsMember(request.Group, kafkaParty(party), offsets)
+		} else {
+			committed, err = s.broker.CommitOffsets(request.Group, offsets)
+		}
 		return err
 	})
 	if err == nil {
 		return committed.Wait(ctx)
+	}
+	if errors.Is(err, broker.ErrStandby) {
+		if claim.Generation < 0 {
+			return classic.ErrUnknownMember // as from any group that has members
+		}
+		return classic.ErrRebalanceInProgress
 	}
 	if !errors.Is(err, classic.ErrUnknownMember) {
 		return err

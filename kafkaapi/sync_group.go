@@ -32,6 +32,9 @@ func (s *Server) syncGroup(ctx context.Context, from caller, request *kmsg.SyncG
 		response.ErrorCode = groupErrorCode(err)
 		return response
 	}
+	if result.Standby {
+		result.Assignment = emptyAssignment
+	}
 	response.ProtocolType, response.Protocol, response.MemberAssignment = &result.ProtocolType, &result.Protocol, result.Assignment
 	return response
 }

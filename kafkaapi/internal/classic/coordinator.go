@@ -33,6 +33,7 @@ var (
 	ErrFencedInstance        = errors.New("another member has taken over the instance id")
 	ErrIllegalGeneration     = errors.New("not the group's current generation")
 	ErrRebalanceInProgress   = errors.New("the group is rebalancing")
+	ErrStandby               = errors.New("other consumers hold the group")
 	ErrLimit                 = errors.New("group limit reached")
 	ErrClosed                = errors.New("the group coordinator has stopped")
 )
@@ -42,6 +43,7 @@ type Options struct {
 	Clock  clock.Clock
 	Random io.Reader // makes member ids, which must not repeat after a restart
 	Logger *slog.Logger
+	Roster Roster
 }
 
 // Coordinator holds the membership of all classic groups. It is safe for concurrent use. It copies
@@ -49,6 +51,7 @@ type Options struct {
 type Coordinator struct {
 	clock  clock.Clock
 	logger *slog.Logger
+	roster Roster
 	limits limits
 
 	mutex  sync.Mutex
@@ -77,6 +80,7 @@ func New(options Options) *Coordinator {
 	return &Coordinator{
 		clock:  options.Clock,
 		logger: options.Logger,
+		roster: options.Roster,
 		limits: defaultLimits,
 		random: options.Random,
 		groups: map[string]*group{},
@@ -84,7 +88,8 @@ func New(options Options) *Coordinator {
 	}
 }
 
-// Close forgets every group and answers waiting and later calls with [ErrClosed].
+// Close forgets every group and answers waiting and later calls with [ErrClosed]. The roster is not
+// told, because the members have not left.
 func (c *Coordinator) Close() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -125,7 +130,7 @@ func (c *Coordinator) Heartbeat(claim Claim) error {
 //
 // A negative generation stands for a client outside the group, which may commit only while the
 // group has no members.
-func (c *Coordinator) Commit(claim Claim, store func() error) error {
+func (c *Coordinator) Commit(claim Claim, store func(party string, member bool) error) error {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.closed {
@@ -133,7 +138,7 @@ func (c *Coordinator) Commit(claim Claim, store func() error) error {
 	}
 	g := c.groups[claim.Group]
 	if claim.Generation < 0 && (g == nil || g.state == Empty) {
-		return store()
+		return store("", false)
 	}
 	if g == nil {
 		return ErrUnknownMember
@@ -142,12 +147,12 @@ func (c *Coordinator) Commit(claim Claim, store func() error) error {
 	if err != nil {
 		return err
 	}
-	if g.state == CompletingRebalance {
-		// The member knows the new generation, but not yet which partitions are its own.
+	if g.state == CompletingRebalance || m.standby {
+		// The member has no partitions in this generation, or does not know yet which.
 		return ErrRebalanceInProgress
 	}
 	m.renewSession()
-	return store()
+	return store(m.party, true)
 }
 
 // Leave removes members with at most one rebalance, and returns each one's outcome. A static member

@@ -28,7 +28,7 @@ func newFixture(t *testing.T) *fixture { return newSeededFixture(t, 0) }
 
 func newSeededFixture(t *testing.T, seed byte) *fixture {
 	manual := clock.NewManual(time.Unix(1_700_000_000, 0))
-	c := New(Options{Clock: manual, Random: rand.NewChaCha8([32]byte{seed}), Logger: slog.New(slog.DiscardHandler)})
+	c := New(Options{Clock: manual, Random: rand.NewChaCha8([32]byte{seed}), Logger: slog.New(slog.DiscardHandler), Roster: &firstCome{}})
 	t.Cleanup(c.Close)
 	return &fixture{c, t, manual}
 }
@@ -166,7 +166,7 @@ func (c *client) heartbeat() error { return c.f.Heartbeat(c.claim()) }
 func (c *client) commit() error {
 	c.f.t.Helper()
 	stored := false
-	err := c.f.Commit(c.claim(), func() error { stored = true; return nil })
+	err := c.f.Commit(c.claim(), func(string, bool) error { stored = true; return nil })
 	if stored != (err == nil) {
 		c.f.t.Fatalf("commit returned %v, but stored is %v", err, stored)
 	}

@@ -27,7 +27,7 @@ type group struct {
 	generation   int32
 	protocolType string
 	protocol     string  // chosen for this generation
-	leader       *member // nil between the leader's removal and the next generation
+	leader       *member // nil between the leader's removal and the next generation, and if all stand by
 
 	members    []*member // oldest first, which makes elections and votes repeatable
 	byID       map[string]*member
@@ -115,6 +115,7 @@ func (g *group) remove(m *member, reason string) {
 	g.dismiss(m, ErrUnknownMember)
 	m.session.stop()
 	g.setProfile(m, profile{})
+	g.coordinator.roster.Exit(g.name, m.MemberID)
 	g.charge(-m.size())
 	index := slices.Index(g.members, m)
 	g.members = slices.Delete(g.members, index, index+1)
@@ -159,6 +160,9 @@ func (g *group) setProfile(m *member, p profile) {
 	}
 	g.charge(p.size() - m.profile.size())
 	m.profile = p
+	if len(p.protocols) > 0 {
+		g.coordinator.roster.Enter(g.name, p.attendee(m.MemberID))
+	}
 }
 
 func (g *group) setAssignment(m *member, assignment []byte) {

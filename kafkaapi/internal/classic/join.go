@@ -16,6 +16,8 @@ type JoinRequest struct {
 	RebalanceTimeout     time.Duration // negative: the same as SessionTimeout
 	ProtocolType         string
 	Protocols            []Protocol // most preferred first
+	Party                string     // the members of one party at a time get work
+	NeedsWork            bool       // it gets [ErrStandby] where others would get no work
 
 	// What the client's version of the protocol understands.
 	AcceptsMemberIDRequired bool
@@ -96,6 +98,9 @@ func (c *Coordinator) groupToJoin(request *JoinRequest) (*group, error) {
 	}
 	if err := checkSizes(request); err != nil {
 		return nil, err
+	}
+	if c.turnsAway(request) {
+		return nil, ErrStandby
 	}
 	if g := c.groups[request.Group]; g != nil {
 		return g, nil
@@ -198,7 +203,7 @@ func (g *group) joinAgain(request *JoinRequest, answer reply[JoinResult]) error 
 	p := newProfile(request)
 	// An unchanged member has probably just missed its reply. A stable group's leader is the
 	// exception: joining again is how it asks for a new assignment when topics have changed.
-	if p.sameProtocols(m.profile) && (g.state == CompletingRebalance || g.state == Stable && m != g.leader) {
+	if p.sameOffer(m.profile) && (g.state == CompletingRebalance || g.state == Stable && m != g.leader) {
 		m.renewSession()
 		answer.succeed(g.joinResult(m))
 		return nil
@@ -214,7 +219,7 @@ func (g *group) joinAgain(request *JoinRequest, answer reply[JoinResult]) error 
 // takeOver gives a static member's place, assignment included, to a new process with the same
 // instance id, and fences the old one.
 func (g *group) takeOver(m *member, id string, request *JoinRequest, answer reply[JoinResult]) error {
-	oldID, p := m.MemberID, newProfile(request)
+	oldID, oldParty, p := m.MemberID, m.party, newProfile(request)
 	if err := g.checkBytes(p.size() - m.profile.size()); err != nil {
 		return err
 	}
@@ -223,9 +228,10 @@ func (g *group) takeOver(m *member, id string, request *JoinRequest, answer repl
 	m.MemberID = id // as long as the old one: both are made from the instance id
 	g.byID[id] = m
 	g.setProfile(m, p)
+	g.coordinator.roster.Exit(g.name, oldID) // second, or a lone member would lose the group
 
 	// While a rebalance completes, the leader is assigning to the old id, so it must start over.
-	if g.state != Stable || g.vote() != g.protocol {
+	if g.state != Stable || g.vote() != g.protocol || p.party != oldParty {
 		g.awaitGeneration(m, answer, "a static member returned")
 		return nil
 	}
@@ -256,13 +262,17 @@ func (g *group) joinResult(m *member) JoinResult {
 		Generation:   g.generation,
 		ProtocolType: g.protocolType,
 		Protocol:     g.protocol,
-		LeaderID:     g.leader.MemberID,
+		LeaderID:     noLeader,
+	}
+	if g.leader != nil {
+		result.LeaderID = g.leader.MemberID
 	}
 	if m == g.leader {
-		result.Members = make([]JoinedMember, len(g.members))
-		for i, each := range g.members {
-			metadata, _ := each.metadata(g.protocol)
-			result.Members[i] = JoinedMember{each.Identity, metadata}
+		result.Members = make([]JoinedMember, 0, len(g.members))
+		for _, each := range g.members {
+			if metadata, _ := each.metadata(g.protocol); !each.standby {
+				result.Members = append(result.Members, JoinedMember{each.Identity, metadata})
+			}
 		}
 	}
 	return result

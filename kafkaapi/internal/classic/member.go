@@ -15,7 +15,8 @@ type Protocol struct {
 
 // profile is what a member said of itself in its last join. It is replaced, never modified.
 type profile struct {
-	clientID, clientHost             string
+	clientID, clientHost, party      string
+	needsWork                        bool
 	sessionTimeout, rebalanceTimeout time.Duration
 	protocols                        []Protocol // most preferred first; names are distinct
 }
@@ -24,6 +25,8 @@ func newProfile(request *JoinRequest) profile {
 	p := profile{
 		clientID:         strings.Clone(request.ClientID),
 		clientHost:       strings.Clone(request.ClientHost),
+		party:            request.Party,
+		needsWork:        request.NeedsWork,
 		sessionTimeout:   request.SessionTimeout,
 		rebalanceTimeout: request.RebalanceTimeout,
 	}
@@ -47,14 +50,14 @@ func (p profile) metadata(protocol string) ([]byte, bool) {
 	return nil, false
 }
 
-func (p profile) sameProtocols(other profile) bool {
-	return slices.EqualFunc(p.protocols, other.protocols, func(a, b Protocol) bool {
+func (p profile) sameOffer(other profile) bool {
+	return p.party == other.party && slices.EqualFunc(p.protocols, other.protocols, func(a, b Protocol) bool {
 		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
 	})
 }
 
 func (p profile) size() int {
-	size := len(p.clientID) + len(p.clientHost)
+	size := len(p.clientID) + len(p.clientHost) + len(p.party)
 	for _, offered := range p.protocols {
 		size += protocolBytes + len(offered.Name) + len(offered.Metadata)
 	}
@@ -85,6 +88,7 @@ type member struct {
 	joining    reply[JoinResult] // set while its join waits
 	syncing    reply[SyncResult] // set while its sync waits
 	owesSync   bool              // it has not asked for this generation's assignment yet
+	standby    bool              // it is to have no work in this generation
 }
 
 func (m *member) size() int { return m.Identity.size() + m.profile.size() + len(m.assignment) }

@@ -50,6 +50,9 @@ func (s *simulation) newClient(slot int) *client {
 	if s.random.IntN(3) == 0 {
 		c.request.InstanceID = fmt.Sprint("instance", s.random.IntN(3))
 	}
+	if s.random.IntN(4) == 0 {
+		c.request.Party, c.request.NeedsWork = "filtered", s.random.IntN(3) == 0
+	}
 	c.request.AcceptsMemberIDRequired = s.random.IntN(2) == 0
 	c.request.AcceptsSkipAssignment = s.random.IntN(2) == 0
 	c.request.SessionTimeout = time.Duration(6+s.random.IntN(30)) * time.Second
@@ -140,7 +143,7 @@ func (s *simulation) startSync(c *client) {
 		if len(answer) == 0 {
 			return false
 		}
-		if answered := <-answer; answered.err == nil && string(answered.result.Assignment) != work {
+		if answered := <-answer; answered.err == nil && !answered.result.Standby && string(answered.result.Assignment) != work {
 			s.t.Fatalf("got %q, want %q", answered.result.Assignment, work)
 		}
 		if c.syncing == answer {
@@ -222,6 +225,11 @@ func (s *simulation) check() {
 	s.require(g.state != CompletingRebalance || g.syncLimit.running, "syncing has a deadline")
 	if g.state == CompletingRebalance || g.state == Stable {
 		s.require(slices.Contains(g.members, g.leader), "a generation has a leader")
+		for _, m := range g.members {
+			s.require(m.standby == (m.party != g.leader.party), "only the leader's party has work")
+			s.require(m.standby == s.roster.StandsBy(testGroup, m.party), "that party holds the group")
+			s.require(!m.standby || !m.needsWork, "no member that needs work stands by")
+		}
 		s.require(support[g.protocol] == len(g.members), "all members support the protocol")
 	}
 }

@@ -2,6 +2,7 @@ package classic
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -92,11 +93,23 @@ func (g *group) expireSyncs() {
 
 // startGeneration answers the waiting joins, of which there is at least one.
 func (g *group) startGeneration() {
+	if g.sortOutStandbys(); len(g.members) == 0 {
+		g.settle()
+		return
+	}
+	g.electLeader()
+	if g.leader == nil && slices.ContainsFunc(g.members, func(m *member) bool { return !m.standby }) {
+		// Only standbys have joined. The others are static, and will return or time out.
+		g.joinLimit.set(max(g.rebalanceTimeout(), time.Second))
+		return
+	}
 	g.stopTimers()
 	g.generation = g.generation%math.MaxInt32 + 1 // never negative, which means "no generation"
 	g.state = CompletingRebalance
+	if g.leader == nil {
+		g.state = Stable
+	}
 	g.protocol = g.vote()
-	g.electLeader()
 	for _, m := range g.members {
 		g.setAssignment(m, nil)
 		m.owesSync = true
@@ -113,12 +126,14 @@ func (g *group) startGeneration() {
 }
 
 // electLeader keeps the leader if it has joined, and otherwise picks the oldest member that has.
+// A standby never leads.
 func (g *group) electLeader() {
-	if g.leader != nil && g.leader.joining != nil {
+	if g.leader != nil && g.leader.joining != nil && !g.leader.standby {
 		return
 	}
+	g.leader = nil
 	for _, m := range g.members {
-		if m.joining != nil {
+		if m.joining != nil && !m.standby {
 			g.leader = m
 			return
 		}

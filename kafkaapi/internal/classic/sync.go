@@ -17,6 +17,7 @@ type SyncRequest struct {
 type SyncResult struct {
 	ProtocolType, Protocol string
 	Assignment             []byte
+	Standby                bool // the leader did not know of it, so Assignment means nothing
 }
 
 // Sync waits until the leader has assigned the generation's work, or ctx ends.
@@ -87,7 +88,7 @@ func (g *group) assign(assignments map[string][]byte) error {
 }
 
 func (g *group) answerSync(m *member) {
-	m.syncing.succeed(SyncResult{g.protocolType, g.protocol, m.assignment})
+	m.syncing.succeed(SyncResult{g.protocolType, g.protocol, m.assignment, m.standby})
 	m.syncing = nil
 	m.renewSession()
 }
