@@ -73,13 +73,13 @@ func (t *table) route(topic string, via netip.Addr) rocketmq.Route {
 		if config, found := t.local.TopicConfig(topic); found {
 			broker := t.localBroker(via)
 			route.Brokers = append(route.Brokers, broker)
-			route.Queues = append(route.Queues, queueData(broker.Name, config))
+			route.Queues = append(route.Queues, offered(queueData(broker.Name, config), t.localDraining.Load()))
 		}
 	}
 	t.mu.RLock()
 	for name, g := range t.groups {
 		if queues, found := g.topics[topic]; found {
-			route.Brokers, route.Queues = append(route.Brokers, g.brokerData(name)), append(route.Queues, queues)
+			route.Brokers, route.Queues = append(route.Brokers, g.brokerData(name)), append(route.Queues, offered(queues, g.draining))
 		}
 	}
 	t.mu.RUnlock()

@@ -85,6 +85,9 @@ var handlers = map[rocketmq.Code]handler{
 	rocketmq.RequestGetValue:         (*session).getValue,
 	rocketmq.RequestDeleteValue:      (*session).deleteValue,
 	rocketmq.RequestListValues:       (*session).listValues,
+
+	rocketmq.RequestWipeWritePermission: (*session).wipeWritePermission,
+	rocketmq.RequestAddWritePermission:  (*session).addWritePermission,
 }
 
 // Admit implements transport.Session.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twinmq/twinmq/internal/clock"
@@ -24,6 +25,8 @@ type table struct {
 	local  rocketmqconfig.LocalBroker // may be nil
 	clock  clock.Clock
 	logger *slog.Logger
+	// localDraining is group.draining for local.
+	localDraining atomic.Bool
 
 	mu     sync.RWMutex
 	groups map[string]*group // by broker name; never that of local
@@ -34,6 +37,8 @@ type group struct {
 	cluster string
 	members map[int64]*member // by broker id
 	topics  map[string]rocketmq.QueueData
+	// draining is set while routes deny writes to the group.
+	draining bool
 }
 
 // registration is what a broker says about itself.
