@@ -14,6 +14,8 @@ const (
 	maxSegmentSize = 64 << 30
 	// maxDefaultPartitions is the most that the broker gives one topic.
 	maxDefaultPartitions = 200_000
+	// maxDelay is the furthest that the broker defers anything.
+	maxDelay = 366 * 24 * time.Hour
 )
 
 // Config describes a broker. The zero value is `twinmq serve` with no arguments. Each field is the
@@ -57,6 +59,14 @@ type Config struct {
 	DefaultPartitions int
 	// StrictReplication refuses, instead of warning of, a replication factor that cannot be met.
 	StrictReplication bool
+
+	// DelayLevels has the delay of each level, from level 1. The default is RocketMQ's 18, from 1s to 2h.
+	DelayLevels []time.Duration
+	// HalfCheckAfter is the age at which an unsettled half message is first checked back, and
+	// HalfCheckInterval the pause before each further check. The defaults are 6 and 30 seconds.
+	HalfCheckAfter, HalfCheckInterval time.Duration
+	// HalfCheckMax is how many checks may go unanswered before a half message is parked. The default is 15.
+	HalfCheckMax int
 
 	// ClusterName and BrokerName identify the broker to RocketMQ. The defaults are "DefaultCluster"
 	// and "broker-a".
@@ -114,6 +124,25 @@ func (c Config) check() error {
 		if _, _, err := parseReachable(address); err != nil {
 			return fmt.Errorf("namesrv-addr %q: %w", address, err)
 		}
+	}
+	return c.checkDeferrals()
+}
+
+func (c Config) checkDeferrals() error {
+	const span = "whole milliseconds from 1ms to 366d"
+	isDelay := func(delay time.Duration) bool { return delay > 0 && delay <= maxDelay && delay%time.Millisecond == 0 }
+	for index, delay := range c.DelayLevels {
+		if !isDelay(delay) {
+			return fmt.Errorf("delay-levels: level %d must be %s, not %s", index+1, span, delay)
+		}
+	}
+	switch {
+	case c.HalfCheckAfter != 0 && !isDelay(c.HalfCheckAfter):
+		return fmt.Errorf("half-check-after must be %s, not %s", span, c.HalfCheckAfter)
+	case c.HalfCheckInterval != 0 && !isDelay(c.HalfCheckInterval):
+		return fmt.Errorf("half-check-interval must be %s, not %s", span, c.HalfCheckInterval)
+	case c.HalfCheckMax < 0:
+		return fmt.Errorf("half-check-max must be positive, not %d", c.HalfCheckMax)
 	}
 	return nil
 }

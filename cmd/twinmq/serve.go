@@ -77,6 +77,12 @@ func (s *serveFlags) define(flags *pflag.FlagSet) {
 		"size of a new topic (default 1 for Kafka, the client's for RocketMQ)")
 	defineSwitch(flags, &config.StrictReplication, "strict-replication", false, "refuse a replication factor that cannot be met")
 
+	flags.Var(&durationList{&config.DelayLevels}, "delay-levels",
+		"the delay of each level (default '1s 5s 10s 30s 1m 2m ... 10m 20m 30m 1h 2h')")
+	define(flags, &config.HalfCheckAfter, parseDuration, "half-check-after", "DURATION", "6s", "age of a half message at its first check-back")
+	define(flags, &config.HalfCheckInterval, parseDuration, "half-check-interval", "DURATION", "30s", "pause between check-backs")
+	define(flags, &config.HalfCheckMax, atLeast(1), "half-check-max", "N", "15", "check-backs before a half message is parked")
+
 	define(flags, &config.ClusterName, parseText, "cluster-name", "NAME", "DefaultCluster", "the RocketMQ cluster")
 	define(flags, &config.BrokerName, parseText, "broker-name", "NAME", "broker-a", "this broker's name, unique among its name servers")
 	flags.Var(&list{&config.NamesrvAddrs, "HOST:PORT"}, "namesrv-addr", "also register with this name server; can repeat")

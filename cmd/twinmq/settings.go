@@ -141,7 +141,7 @@ func applyKey(flags *pflag.FlagSet, key string, node *yaml.Node) error {
 		return fmt.Errorf("unknown key %q%s", key, suggestKey(flags, key))
 	}
 	items := []*yaml.Node{resolveAlias(node)}
-	if _, repeats := flag.Value.(*list); repeats && items[0].Kind == yaml.SequenceNode {
+	if _, repeats := flag.Value.(repeatable); repeats && items[0].Kind == yaml.SequenceNode {
 		items = items[0].Content
 	}
 	for _, item := range items {

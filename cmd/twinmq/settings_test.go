@@ -54,6 +54,7 @@ func TestDefaults(t *testing.T) {
 	expectConfig(t, twinmq.Config{
 		DataDir: "./data", NamesrvListen: "9876", BrokerListen: "10911", HTTPListen: "9880", Host: "127.0.0.1",
 		SegmentSize: 1 << 30, Retention: 168 * time.Hour, ClusterName: "DefaultCluster", BrokerName: "broker-a", NodeID: 1,
+		HalfCheckAfter: 6 * time.Second, HalfCheckInterval: 30 * time.Second, HalfCheckMax: 15,
 	}, got, err)
 }
 
@@ -64,6 +65,7 @@ func TestEverySettingFromEverySource(t *testing.T) {
 		{"broker-advertise", "g:7"}, {"flush", "SYNC"}, {"segment-size", "64KiB"}, {"retention", "2d"},
 		{"auto-create-topics", "false"}, {"default-partitions", "010"}, {"strict-replication", "yes"},
 		{"cluster-name", "h"}, {"broker-name", "i"}, {"namesrv-addr", "j:8;k:9"}, {"node-id", "11"}, {"pprof", "true"},
+		{"delay-levels", "250ms  5s,1d"}, {"half-check-after", "12s"}, {"half-check-interval", "1m"}, {"half-check-max", "13"},
 	}
 	want := twinmq.Config{
 		DataDir: "/var/lib/twin mq", KafkaListen: []string{"1", "b:2"}, NamesrvListen: "off", BrokerListen: "3",
@@ -71,6 +73,8 @@ func TestEverySettingFromEverySource(t *testing.T) {
 		BrokerAdvertise: "g:7", SyncFlush: true, SegmentSize: 64 << 10, Retention: 48 * time.Hour,
 		DisableAutoCreateTopics: true, DefaultPartitions: 10, StrictReplication: true,
 		ClusterName: "h", BrokerName: "i", NamesrvAddrs: []string{"j:8", "k:9"}, NodeID: 11, Pprof: true,
+		DelayLevels:    []time.Duration{250 * time.Millisecond, 5 * time.Second, 24 * time.Hour},
+		HalfCheckAfter: 12 * time.Second, HalfCheckInterval: time.Minute, HalfCheckMax: 13,
 	}
 	for _, field := range reflect.VisibleFields(reflect.TypeOf(want)) {
 		if field.Name != "Logger" && reflect.ValueOf(want).FieldByIndex(field.Index).IsZero() {
@@ -115,6 +119,7 @@ func TestBadFilesNameLineAndCause(t *testing.T) {
 		"flush: sync\n---\nflush: sync": "line 3: flush is already set on line 1",
 		"flush: often":                  `line 1: flush "often": want async or sync`,
 		"retention: 7":                  "with its unit",
+		"delay-levels: [1s, 5]":         `line 1: delay-levels "5": at "5": want a positive duration`,
 		"data-dir:":                     "data-dir has no value",
 		"data-dir: ''":                  "the value is empty",
 		"host: [a, b]":                  "host takes a single value",

@@ -54,6 +54,9 @@ func (v *value[T]) Set(text string) error {
 	return err
 }
 
+// repeatable marks a flag whose Set adds to its value, and which so takes a list in the YAML file.
+type repeatable interface{ repeats() }
+
 // list is a flag that can repeat, and whose items can also be joined by commas or, as RocketMQ
 // joins its name servers, by semicolons.
 type list struct {
@@ -61,6 +64,7 @@ type list struct {
 	kind   string
 }
 
+func (l *list) repeats()       {}
 func (l *list) Type() string   { return l.kind }
 func (l *list) String() string { return strings.Join(*l.target, ",") }
 
@@ -70,6 +74,28 @@ func (l *list) Set(text string) error {
 		return errEmpty
 	}
 	*l.target = append(*l.target, items...)
+	return nil
+}
+
+// durationList is a list of durations.
+type durationList struct{ target *[]time.Duration }
+
+func (l *durationList) repeats()       {}
+func (l *durationList) Type() string   { return "DURATIONS" }
+func (l *durationList) String() string { return strings.Trim(fmt.Sprint(*l.target), "[]") }
+
+func (l *durationList) Set(text string) error {
+	var items []string
+	if err := (&list{target: &items}).Set(text); err != nil {
+		return err
+	}
+	for _, item := range items {
+		duration, err := parseDuration(item)
+		if err != nil {
+			return fmt.Errorf("at %q: %w", item, err)
+		}
+		*l.target = append(*l.target, duration)
+	}
 	return nil
 }
 
