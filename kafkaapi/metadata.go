@@ -4,7 +4,8 @@
 // partition. Topics are asked for by name or by id; a null list, or an empty one
 // in version 0, means all. An unknown name is created if the broker allows that
 // and the request does (before version 4 it always does), and the same reply
-// already describes it.
+// already describes it. A retry, dead-letter or check topic is created whatever
+// either allows, so that a consumer can subscribe before its first message.
 
 package kafkaapi
 
@@ -46,7 +47,7 @@ func (s *Server) metadata(ctx context.Context, from caller, request *kmsg.Metada
 		if !reference.byID() && err != nil {
 			if illegal := broker.CheckKafkaName(reference.name); illegal != nil {
 				err = illegal
-			} else if mayCreate {
+			} else if mayCreate || broker.IsGroupTopic(reference.name) {
 				toCreate = append(toCreate, i)
 			}
 		}
@@ -64,7 +65,13 @@ func (s *Server) metadata(ctx context.Context, from caller, request *kmsg.Metada
 }
 
 func (s *Server) autoCreate(ctx context.Context, reference topicReference, request *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
-	topic, err := s.broker.CreateTopic(ctx, newTopicSpec(reference.name, s.defaultPartitions()), false)
+	var topic *broker.Topic
+	var err error
+	if broker.IsGroupTopic(reference.name) {
+		topic, err = s.broker.EnsureTopic(ctx, reference.name)
+	} else {
+		topic, err = s.broker.CreateTopic(ctx, newTopicSpec(reference.name, s.defaultPartitions()), false)
+	}
 	if err == nil || errors.Is(err, broker.ErrTopicExists) {
 		return s.topicMetadata(topic, request)
 	}

@@ -143,6 +143,11 @@ func (f *offsetFetcher) requestedTopics(
 		for j, partition := range wanted.Partitions {
 			if offset := cmp.Or(committed[key{topic.ID, partition}], committed[key{source.ID, partition}]); offset != nil {
 				topics[i].Partitions[j] = f.answer(offset)
+			} else if topic.Internal() {
+				// Whatever waits here was meant for the group, so its reset policy must not skip it.
+				if queue, err := topic.Queue(int(partition)); err == nil {
+					topics[i].Partitions[j].Offset, _ = queue.Bounds()
+				}
 			}
 		}
 		f.server.noteFetchedOffsets(f.from, group, topic, topics[i].Partitions)

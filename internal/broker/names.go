@@ -35,6 +35,11 @@ func isInternal(topic string) bool {
 	return strings.HasPrefix(topic, RetryPrefix) || strings.HasPrefix(topic, DeadLetterPrefix) || strings.HasPrefix(topic, CheckPrefix)
 }
 
+// IsGroupTopic reports whether a name is that of some group's retry, dead-letter or check topic.
+func IsGroupTopic(topic string) bool {
+	return isInternal(topic) && topic != RetryPrefix && topic != DeadLetterPrefix && topic != CheckPrefix
+}
+
 // CheckKafkaName reports why a topic does not exist on the Kafka wire, if it does not.
 func CheckKafkaName(topic string) error {
 	if topic == "." || topic == ".." {
