@@ -3,7 +3,6 @@ package remoting
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/rocketmqwire"
@@ -71,8 +70,8 @@ func (s *session) failure(request *rocketmq.Command, err error) *rocketmq.Comman
 
 // unservedFeatures names what the requests of ordinary clients that are not served would do.
 var unservedFeatures = map[rocketmq.Code]string{
-	12: "queries by key", 33: "queries by message id", rocketmq.RequestEndTransaction: "half messages",
-	370: "recalling delayed messages",
+	12: "queries by key", 33: "queries by message id",
+
 	400: "assignment by the broker", 401: "pop consumption",
 	200050: "pop consumption", 200051: "pop consumption", 200053: "pop consumption",
 }
@@ -82,11 +81,4 @@ func unsupported(code rocketmq.Code) error {
 		return rocketmqwire.Refuse(rocketmq.ReplyUnsupported, "TwinMQ does not support %s (request code %d)", feature, code)
 	}
 	return rocketmqwire.Refuse(rocketmq.ReplyUnsupported, "request code %d is not supported by TwinMQ's broker", code)
-}
-
-// refuseSendBack closes the connection, because the Go client v2.1.2 takes any reply for success and
-// would commit past the message. Without one, every client keeps the message and retries it locally.
-func (s *session) refuseSendBack(request *rocketmq.Command) {
-	s.sentBack = true
-	s.conn.Close(fmt.Errorf("group %.255q sent a message back, and TwinMQ does not support retries by the broker", request.Text("group")))
 }

@@ -45,7 +45,11 @@ func (s *session) send(request *rocketmq.Command) {
 		s.answerAfter(nil, request, err)
 		return
 	}
-	s.noteSender(request)
+	if s.sender.isRetry() {
+		name = s.retryDestination(name)
+	} else {
+		s.noteSender(request)
+	}
 	if topic := s.server.broker.Topic(name); topic != nil {
 		s.store(request, topic)
 	} else {
@@ -83,8 +87,9 @@ func (s *session) readSend(request *rocketmq.Command) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if header.SysFlag&rocketmq.SysFlagPrepared != 0 {
-		return "", rocketmqwire.Refuse(rocketmq.ReplyIllegalMessage, "TwinMQ does not support half messages")
+	if header.SysFlag&rocketmq.SysFlagPrepared != 0 && !isHalf(header.Properties) {
+		// Stock would acknowledge it, and neither deliver it nor check it.
+		return "", rocketmqwire.Refuse(rocketmq.ReplyIllegalMessage, "sysFlag marks a half message, and its property %s is not true", halfProperty)
 	}
 	message := broker.Message{
 		Body:           request.Body,
@@ -144,7 +149,7 @@ func bodyCodec(sysFlag int32) (broker.BodyCodec, error) {
 // splitBatch makes a message of each member of batch's body. The header's properties describe the
 // batch and are not copied: Java 5 puts an id there that would replace each message's own.
 func (s *sender) splitBatch(batch broker.Message) error {
-	if strings.HasPrefix(string(s.header.Topic), retryPrefix) {
+	if s.isRetry() {
 		return rocketmqwire.Refuse(rocketmq.ReplyIllegalMessage, "a batch cannot be sent to a retry topic")
 	}
 	if len(batch.Body) == 0 {
@@ -171,19 +176,28 @@ func (s *sender) splitBatch(batch broker.Message) error {
 // checkBatchProperties refuses what would be lost with the header's properties and change delivery.
 func checkBatchProperties(properties rocketmq.Properties) error {
 	for name, value := range properties.All() {
-		switch string(name) {
-		case "DELAY", "TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS", "TRAN_MSG":
-			if string(value) != "0" && string(value) != "false" {
-				return rocketmqwire.Refuse(rocketmq.ReplyIllegalMessage, "a batch cannot have the property %s", name)
-			}
+		if defers(name) && string(value) != "0" && string(value) != "false" {
+			return rocketmqwire.Refuse(rocketmq.ReplyIllegalMessage, "a batch cannot have the property %s", name)
 		}
 	}
 	return nil
 }
 
+// defers reports whether a property can keep its message from being delivered at once.
+func defers(name []byte) bool {
+	switch string(name) {
+	case "DELAY", "TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS", halfProperty:
+		return true
+	}
+	return false
+}
+
 // store hands the sender's messages to the broker and queues the reply behind their commit.
 func (s *session) store(request *rocketmq.Command, topic *broker.Topic) {
 	sender := &s.sender
+	if sender.isRetry() {
+		sender.adaptRetry(topic)
+	}
 	index := int(sender.header.QueueID)
 	if index < 0 {
 		index = int(sender.turn % uint(max(topic.WriteQueues, 1)))
@@ -205,12 +219,15 @@ func (s *session) store(request *rocketmq.Command, topic *broker.Topic) {
 		if i > 0 {
 			sender.ids = append(sender.ids, ',')
 		}
-		sender.ids = rocketmq.AppendOffsetID(sender.ids, s.storeHost, topic.Queues[index].MessageID(receipt.Offset+int64(i)))
+		sender.ids = rocketmq.AppendOffsetID(sender.ids, s.storeHost, receipt.MessageID+int64(i))
 	}
 	sender.reply.ResetAsReply(request, rocketmq.ReplyOK)
 	result := rocketmq.SendResult{MessageIDs: sender.ids, QueueID: int32(index), QueueOffset: receipt.Offset}
 	result.Encode(&sender.reply)
 	sender.reply.Add(regionProperty, region).Add(traceProperty, "true")
+	if receipt.Deferred {
+		s.describeDeferral(&sender.reply, &receipt)
+	}
 	sender.frame = sender.reply.Append(sender.frame[:0])
 	s.conn.WriteAfter(receipt.Committed, sender.frame)
 }
@@ -285,6 +302,9 @@ func retryTopicSpec(name string) broker.TopicSpec {
 
 // ensureTopic returns the topic of that name, whoever created it.
 func (s *Server) ensureTopic(ctx context.Context, spec broker.TopicSpec) (*broker.Topic, error) {
+	if strings.HasPrefix(spec.Name, broker.RetryPrefix) {
+		return s.broker.EnsureTopic(ctx, spec.Name) // its group chooses the number of queues
+	}
 	topic, err := s.broker.CreateTopic(ctx, spec, false)
 	if errors.Is(err, broker.ErrTopicExists) && topic != nil {
 		return topic, nil

@@ -87,7 +87,7 @@ func TestRefusedSendsStoreNothing(t *testing.T) {
 	f.refuses(rocketmq.ReplyIllegalMessage, "empty", batch("orders"))
 	f.refuses(rocketmq.ReplyIllegalMessage, "retry topic", batch("%RETRY%g", "a"))
 	f.refuses(rocketmq.ReplyIllegalMessage, "DELAY", batch("orders", "a").Add("i", "DELAY\x013"))
-	f.refuses(rocketmq.ReplyIllegalMessage, "DELAY", send("orders", 0, "x", "DELAY", "3"))
+	f.refuses(rocketmq.ReplyIllegalMessage, "TIMER_DELAY_MS", send("orders", 0, "x", "TIMER_DELAY_MS", "soon"))
 	f.refuses(rocketmq.ReplyIllegalMessage, "half", send("orders", 0, "x").Add("f", "4"))
 	f.refuses(rocketmq.ReplyIllegalMessage, "compression 7", send("orders", 0, "x").AddInt("f", 0x701))
 	f.refuses(rocketmq.ReplyIllegalMessage, "4194304", send("orders", 0, strings.Repeat("x", 4<<20+1)))

@@ -65,6 +65,7 @@ func NewServer(core *broker.Broker, settings rocketmqconfig.Broker) (*Server, er
 		producers:    newProducers(options.Clock),
 		members:      newMembers(core),
 	}
+	core.SetChecker(checker{server.producers})
 	server.registrar = startRegistrar(server, settings.NameServers)
 	return server, nil
 }

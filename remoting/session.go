@@ -22,15 +22,15 @@ type session struct {
 	storeHost netip.AddrPort
 	// warned is set once the log has told of a refusal that its client cannot see.
 	warned atomic.Bool
-	reader broker.Reader
+	// sentBack is set if the broker closes the connection to refuse a send-back.
+	sentBack atomic.Bool
+	reader   broker.Reader
 
 	// These are used only on the loop, or by work that holds the loop's frames back.
 	request rocketmq.Command
 	sender  sender
 	// warnedOfFilter is set once the log has told of a bad filter in a heartbeat.
 	warnedOfFilter bool
-	// sentBack is set if the broker closes the connection to refuse a send-back.
-	sentBack bool
 }
 
 // Admit implements transport.Session.
@@ -86,15 +86,19 @@ func (s *session) dispatch(request *rocketmq.Command) error {
 	case rocketmq.RequestGroupsOfTopic:
 		return s.groupsOfTopic(request)
 	case rocketmq.RequestSendBack:
-		s.refuseSendBack(request)
+		s.sendBack(request)
 		return nil
+	case rocketmq.RequestEndTransaction:
+		return s.endTransaction(request)
+	case rocketmq.RequestRecall:
+		return s.recall(request)
 	}
 	return unsupported(request.Code)
 }
 
 // Closed implements transport.Session.
 func (s *session) Closed() {
-	s.server.members.disconnect(s, s.sentBack)
+	s.server.members.disconnect(s, s.sentBack.Load())
 	s.server.producers.disconnect(s)
 }
 
