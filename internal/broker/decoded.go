@@ -31,16 +31,32 @@ type recordCursor struct {
 	nextDelta int32
 }
 
+// visited is what a visit gets pointers to, which would otherwise be allocated for every batch.
+type visited struct {
+	cursor recordCursor
+	record kafka.Record
+}
+
+var visits = sync.Pool{New: func() any { return new(visited) }}
+
 // advance visits the records from an offset delta on, and reports whether it reached the end. A
 // visit must take the record's item, or leave it to be skipped.
 func (c *recordCursor) advance(from int64, visit func(*recordCursor, *kafka.Record) bool) (finished bool, err error) {
-	var record kafka.Record
+	pooled, _ := visits.Get().(*visited)
+	pooled.cursor = *c
+	finished, err = pooled.cursor.walk(from, &pooled.record, visit)
+	*c, *pooled = pooled.cursor, visited{}
+	visits.Put(pooled)
+	return finished, err
+}
+
+func (c *recordCursor) walk(from int64, record *kafka.Record, visit func(*recordCursor, *kafka.Record) bool) (finished bool, err error) {
 	for len(c.payload) > 0 {
 		if c.payload, err = record.Cut(c.payload); err != nil {
 			return false, err
 		}
 		items := len(c.items.Rest)
-		if int64(record.OffsetDelta) >= from && !visit(c, &record) {
+		if int64(record.OffsetDelta) >= from && !visit(c, record) {
 			return false, nil
 		}
 		if items > 0 && len(c.items.Rest) == items {

@@ -158,9 +158,3 @@ func (d *Decoder) add(name, value []byte) bool {
 	d.message.Properties = rocketmq.AppendProperty(d.message.Properties, name, value)
 	return true
 }
-
-// Tag returns a decoded message's tag, or nil.
-func Tag(message *Message) []byte {
-	tag, _ := message.Properties.Get(propertyTag)
-	return tag
-}

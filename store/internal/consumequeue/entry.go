@@ -53,12 +53,11 @@ func (e *Entry) AppendTo(to []byte, queue uint64, number int64) []byte {
 
 // Decode undoes AppendTo, and reports whether the checksum holds.
 func (e *Entry) Decode(from []byte, queue uint64, number int64) (intact bool) {
-	wide := func(index int) int64 { return int64(binary.BigEndian.Uint64(from[8*index:])) }
-	narrow := func(index int) int32 { return int32(binary.BigEndian.Uint32(from[48+4*index:])) }
-	*e = Entry{
-		BaseOffset: wide(0), Position: wide(1), StoreTime: wide(2), MaxTimestamp: wide(3), Bytes: wide(4),
-		TagMask: uint64(wide(5)), Span: narrow(0), Size: narrow(1), Term: narrow(2),
-	}
+	// Field by field, with no closure or temporary: a tag filter spends most of its time here.
+	from, order := from[:EntrySize], binary.BigEndian
+	e.BaseOffset, e.Position, e.StoreTime = int64(order.Uint64(from)), int64(order.Uint64(from[8:])), int64(order.Uint64(from[16:]))
+	e.MaxTimestamp, e.Bytes, e.TagMask = int64(order.Uint64(from[24:])), int64(order.Uint64(from[32:])), order.Uint64(from[40:])
+	e.Span, e.Size, e.Term, e.File = int32(order.Uint32(from[48:])), int32(order.Uint32(from[52:])), int32(order.Uint32(from[56:])), 0
 	return binary.BigEndian.Uint32(from[checksumAt:]) == checksum(from[:checksumAt], queue, number)
 }
 

@@ -18,6 +18,8 @@ const (
 	// flushEntries fill one write of 16 KiB.
 	flushEntries = 256
 	pageEntries  = 64
+	// longPageEntries is what the reads of a long scan, such as a tag filter's, grow to.
+	longPageEntries = 512
 	// shards keep directories small without one for each queue.
 	shards       = 256
 	maxOpenFiles = 512
@@ -49,8 +51,8 @@ func (q *Queue) locate(number int64) (key fileKey, offset, room int64) {
 }
 
 type page struct {
-	entries [pageEntries]Entry
-	bytes   [pageEntries * EntrySize]byte
+	entries [longPageEntries]Entry
+	bytes   [longPageEntries * EntrySize]byte
 }
 
 var pages = sync.Pool{New: func() any { return new(page) }}

@@ -124,6 +124,13 @@ func (q *Queue) Unwatch(waker promise.Waker) {
 	}
 }
 
+// WakeWatchers gives the wakes that Watch has arranged now.
+func (q *Queue) WakeWatchers() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.wake()
+}
+
 func (q *Queue) wake() {
 	for _, waker := range q.wakers {
 		waker.Wake()
@@ -192,7 +199,7 @@ func (q *Queue) Scan(offset int64, visit func(Entry) (more bool, err error)) err
 		}
 	}
 	// Many readers want one batch only.
-	for limit := int64(2); ; limit = pageEntries {
+	for limit := int64(2); ; limit = min(max(2*limit, pageEntries), longPageEntries) {
 		entries, first, err := q.read(page, number, limit)
 		if len(entries) == 0 {
 			return err
