@@ -123,12 +123,6 @@ func TestPullsUseTheHeartbeatsSubscription(t *testing.T) {
 	f.Expect(rocketmq.ReplyOK, heartbeat("own", rocketmq.Subscription{Expression: "a", Version: 5}, "g"))
 	f.want(f.pull(bare().Add("subVersion", "5")), rocketmq.ReplyOK, 2, "a")
 	f.want(f.pull(bare().Add("subVersion", "6")), rocketmq.ReplyOK, 2, "a", "b")
-
-	sql := rocketmq.Subscription{Expression: "amount > 1", ExpressionType: "SQL92"}
-	f.Expect(rocketmq.ReplyOK, heartbeat("own", sql, "g"))
-	f.refuses(rocketmq.ReplyBadFilter, "SQL92", bare().Add("expressionType", "TAG"))
-	f.refuses(rocketmq.ReplyBadFilter, "SQL92", pullFrom("orders", 0).Add("expressionType", "TAG").Add("subscription", sql.Expression))
-	f.refuses(rocketmq.ReplyBadFilter, "SQL92", wiretest.WithBody(request(rocketmq.RequestCheckFilter), map[string]any{"subscriptionData": sql}))
 }
 
 func TestABadHeartbeatJoinsNothing(t *testing.T) {

@@ -30,6 +30,8 @@ type pull struct {
 	topic   *broker.Topic
 	queue   *broker.Queue
 	filter  *broker.Filter
+	// subscribed is what the heartbeat said when the pull came.
+	subscribed rocketmq.Subscription
 }
 
 func (s *session) pull(request *rocketmq.Command) error {
@@ -40,7 +42,7 @@ func (s *session) pull(request *rocketmq.Command) error {
 	if p.header.SysFlag&rocketmq.PullCommit != 0 && p.header.CommitOffset >= 0 {
 		// The reply does not speak for this commit, which the client repeats. So reads neither wait for
 		// it nor fail with it when the disk is full.
-		_, _ = s.server.commit(p.group, p.queue, p.header.CommitOffset)
+		_, _ = s.commit(p.group, p.queue, p.header.CommitOffset)
 	}
 	s.conn.Go(p.serve)
 	return nil
@@ -52,6 +54,9 @@ func (p *pull) prepare(request *rocketmq.Command) (err error) {
 		return err
 	}
 	if p.group, err = groupName(header.Group); err != nil {
+		return err
+	}
+	if err := p.checkGroup(); err != nil {
 		return err
 	}
 	if p.topic, err = p.session.server.findTopic(header.Topic); err != nil {
@@ -67,37 +72,6 @@ func (p *pull) prepare(request *rocketmq.Command) (err error) {
 	p.queue = p.topic.Queues[header.QueueID]
 	p.filter, err = p.chooseFilter()
 	return err
-}
-
-func (p *pull) chooseFilter() (*broker.Filter, error) {
-	header := &p.header
-	known, found := p.session.server.members.subscription(p.session, header.Group, header.Topic)
-	switch {
-	case header.SysFlag&rocketmq.PullClassFilter != 0:
-		return nil, rocketmqwire.Refuse(rocketmq.ReplyBadFilter, "TwinMQ does not support class filters")
-	case header.SysFlag&rocketmq.PullSubscription != 0:
-		if found && known.err != nil && known.Expression == header.Subscription {
-			// The Go client calls every expression a tag here. As one, SQL would skip all messages.
-			return nil, known.err
-		}
-		return parseFilter(header.ExpressionType, header.Subscription)
-	case !found:
-		return nil, rocketmqwire.Refuse(rocketmq.ReplyNoSubscription,
-			"no heartbeat has subscribed the group %s to the topic %s", header.Group, header.Topic)
-	case header.SubscriptionVersion > known.Version && known.err == nil:
-		// Java's subscription can be ahead of its heartbeat, and stalls for 30 s if told so. The old tags
-		// might skip what it wants now, so it gets all messages: clients check tags again.
-		return parseFilter(header.ExpressionType, "*")
-	}
-	return known.filter, known.err
-}
-
-func parseFilter(expressionType, expression string) (*broker.Filter, error) {
-	filter, err := broker.ParseFilter(expressionType, expression)
-	if err != nil {
-		return nil, rocketmqwire.Refuse(rocketmq.ReplyBadFilter, "%v", err)
-	}
-	return filter, nil
 }
 
 // page is the outcome of a pull.
@@ -130,6 +104,9 @@ func (p *pull) serve(ctx context.Context) {
 func (p *pull) poll(ctx context.Context) (page, error) {
 	server, asked := p.session.server, p.header.QueueOffset
 	deadline := server.clock.Now().Add(p.hold())
+	if empty, diverted, err := p.divert(ctx, deadline); diverted {
+		return empty, err
+	}
 	resumed, err := server.broker.ResumeOffset(ctx, p.group, p.queue, asked)
 	if err != nil || resumed != asked {
 		return page{code: rocketmq.ReplyOffsetMoved, next: resumed}, err
@@ -153,11 +130,14 @@ func (p *pull) poll(ctx context.Context) (page, error) {
 			}
 			next = read.next
 		}
-		if (next > from && !held) || !p.wait(ctx, deadline, from, next, end) {
+		if (next > from && !held) || !p.wait(ctx, deadline, from, next, end) || p.resubscribed() {
 			break
 		}
 		if server.broker.TopicByID(p.topic.ID) == nil {
 			return page{}, rocketmqwire.Refuse(rocketmq.ReplyNoTopic, "the topic %s has been deleted", p.header.Topic)
+		}
+		if empty, diverted, err := p.divert(ctx, deadline); diverted {
+			return empty, err
 		}
 	}
 	if next > asked {

@@ -108,6 +108,8 @@ type Subscription struct {
 	Expression     string `json:"subString"`
 	ExpressionType string `json:"expressionType"`
 	Version        int64  `json:"subVersion"`
+	// ClassFilter is set if Expression names a Java class.
+	ClassFilter bool `json:"classFilterMode"`
 }
 
 // Members is the body of the reply to [RequestMembers].

@@ -8,6 +8,9 @@ const (
 	PullClassFilter  int32 = 8 // the filter is a Java class
 )
 
+// ReplyStaleSubscription refuses a pull whose subscription is newer than the last heartbeat's.
+const ReplyStaleSubscription Code = 25
+
 // PullHeader holds the fields of [RequestPull] and [RequestLitePull].
 type PullHeader struct {
 	Group, Topic        string
