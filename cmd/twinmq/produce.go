@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,12 +19,16 @@ import (
 // maxInputMessage is the larger of the two wires' limits.
 const maxInputMessage = 4 << 20
 
+// maxDelay is the broker's limit, checked here because franz-go drops the words of a refusal.
+const maxDelay = 366 * 24 * time.Hour
+
 // produceFlags are the flags of `twinmq produce`.
 type produceFlags struct {
 	targetFlags
 	key, keySeparator, tag string
 	headers                []string
 	partition              int32
+	delay                  time.Duration
 	whole                  bool
 }
 
@@ -36,6 +41,7 @@ func newProduceCommand() *cobra.Command {
 empty. The exit status is 0 only if the broker acknowledged every message.`,
 		Example: `  twinmq produce orders 'first order' 'second order'
   twinmq produce orders --key o-1 --tag Paid --header region=eu '{"amount": 12}'
+  twinmq produce orders --delay 30m 'close o-1 if unpaid'
   printf 'o-1:new\no-2:new\n' | twinmq produce orders --key-separator :
   twinmq produce invoices --wire rocketmq --whole < invoice.pdf`,
 		Args: needsTopic,
@@ -48,6 +54,7 @@ empty. The exit status is 0 only if the broker acknowledged every message.`,
 	define(flags, &produce.tag, parseText, "tag,t", "TAG", "", "the messages' RocketMQ tag")
 	flags.StringArrayVarP(&produce.headers, "header", "H", nil, "a header or property, as `NAME=VALUE`; can repeat")
 	define(flags, &produce.partition, atLeast[int32](0), "partition,p", "N", "", "send to this partition or queue")
+	define(flags, &produce.delay, parseDuration, "delay", "DURATION", "", "deliver only after this long: 250ms, 30m, 7d")
 	defineSwitch(flags, &produce.whole, "whole", false, "send all of standard input as one message, byte for byte")
 	produce.define(flags, "text, or json to print each message's partition and offset")
 	return command
@@ -86,6 +93,9 @@ func (p *produceFlags) run(command *cobra.Command, arguments []string) error {
 	var outputErr error
 	err = client.Produce(ctx, target, p.partition, messages, func(position client.Position) {
 		sent++
+		if p.delay > 0 {
+			position.Offset = -1 // it gets one when it is released
+		}
 		if p.output == "json" && outputErr == nil {
 			outputErr = receipts.Encode(jsonPosition{target.Topic, position.Broker, position.Partition, position.Offset})
 		}
@@ -112,12 +122,14 @@ func (p *produceFlags) run(command *cobra.Command, arguments []string) error {
 
 // template checks the flags, and returns what all messages share.
 func (p *produceFlags) template(texts []string) (client.Message, error) {
-	message := client.Message{Tag: p.tag}
+	message := client.Message{Tag: p.tag, Delay: p.delay}
 	switch {
 	case p.key != "" && p.keySeparator != "":
 		return message, errors.New("give either --key or --key-separator")
 	case p.whole && len(texts) > 0:
 		return message, errors.New("--whole reads standard input, so it takes no MESSAGE")
+	case p.delay > maxDelay:
+		return message, errors.New("--delay is at most 366d")
 	case p.key != "":
 		message.Key = []byte(p.key)
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -60,11 +61,18 @@ type Message struct {
 	Tag     string
 	Headers []Header
 	Value   []byte
+	// Delay, if positive, asks the broker to deliver the message only after that long.
+	Delay time.Duration
 
 	// The rest is set on messages that were read.
 	Position
 	Time time.Time
 	ID   string
+}
+
+// delayMilliseconds rounds up, so that a message is never early.
+func (m Message) delayMilliseconds() []byte {
+	return strconv.AppendInt(nil, (m.Delay-1).Milliseconds()+1, 10)
 }
 
 // Position is where a message is stored.

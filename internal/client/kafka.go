@@ -99,6 +99,9 @@ func toRecord(message Message, partition int32) *kgo.Record {
 	if message.Tag != "" {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: tagHeader, Value: []byte(message.Tag)})
 	}
+	if message.Delay > 0 {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: "twinmq-delay", Value: append(message.delayMilliseconds(), "ms"...)})
+	}
 	for _, header := range message.Headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
 	}

@@ -15,6 +15,7 @@ const (
 	keyProperty       = "KEYS"
 	tagProperty       = "TAGS"
 	idProperty        = "UNIQ_KEY"
+	delayProperty     = "TIMER_DELAY_MS"
 	tombstoneProperty = "KAFKA_TOMBSTONE"
 )
 
@@ -27,6 +28,9 @@ func toProperties(message Message) (rocketmq.Properties, error) {
 	}
 	if message.Tag != "" {
 		pairs = append(pairs, Header{tagProperty, []byte(message.Tag)})
+	}
+	if message.Delay > 0 {
+		pairs = append(pairs, Header{delayProperty, message.delayMilliseconds()})
 	}
 
 	var properties rocketmq.Properties
