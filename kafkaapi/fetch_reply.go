@@ -88,7 +88,9 @@ func (s *Server) readPartition(reply *buffer.Buffer, partition *fetchPartition, 
 	if _, end := partition.queue.Bounds(); partition.offset == end {
 		return
 	}
-	_, partition.err = s.broker.ReadBatches(partition.topic, int(partition.index), partition.offset, maxBytes, atLeastOne, reply)
+	var next int64
+	next, partition.err = s.broker.ReadBatches(partition.topic, int(partition.index), partition.offset, maxBytes, atLeastOne, reply)
+	partition.queue.CountServed(next - partition.offset)
 }
 
 // appendPartitionHeader appends all that precedes a partition's records. The

@@ -71,6 +71,7 @@ type Broker struct {
 	deferred       deferrals
 	groupDeletions atomic.Int64
 	rosters        rosters
+	meter          meter
 	// groupSettings holds the committed *GroupSettings, by group.
 	groupSettings sync.Map
 
@@ -116,6 +117,7 @@ func Open(options Options) (*Broker, error) {
 	}
 	var ctx context.Context
 	ctx, b.stopWorkers = context.WithCancel(context.Background())
+	b.startMeter(ctx)
 	b.workers.Go(func() { b.keepHouse(ctx) })
 	b.workers.Go(func() { b.work(ctx, "release deferred messages", b.deferred.wheel.Changed, b.releaseDue) })
 	b.workers.Go(func() { b.work(ctx, "check half messages", b.deferred.checks.Changed, b.checkDue) })

@@ -34,6 +34,7 @@ type FilteredRead struct {
 	// records is nil until the first match. Its last batch starts at lastBatch.
 	records   *buffer.Buffer
 	lastBatch int
+	matches   int64
 }
 
 // ReadLimits bounds one step of a FilteredRead.
@@ -158,6 +159,7 @@ func (s *readStep) take(stored kafka.Batch, record *kafka.Record, codec BodyCode
 		s.records.Extend(kafka.BatchHeaderSize)
 	}
 	s.records.Append(encoded)
+	s.matches++
 	s.header.RecordCount, s.header.Span = s.header.RecordCount+1, record.OffsetDelta+1
 	return true
 }
@@ -199,6 +201,7 @@ func (r *FilteredRead) AppendStretched(into *buffer.Buffer) {
 // Release gives the read's memory back.
 func (r *FilteredRead) Release() {
 	if r.records != nil {
+		r.queue.CountServed(r.matches)
 		r.records.Release()
 		r.records = nil
 	}

@@ -76,7 +76,7 @@ func (b *Broker) commitOffsets(name string, by committer, offsets []GroupOffset)
 		var changed []state.QueueOffset
 		for _, item := range offsets {
 			queue := b.state.Queues[item.Queue.name.ID]
-			if queue == nil {
+			if queue == nil || by.mayBeStale && group.IsStale(queue, item.Offset) {
 				continue
 			}
 			next := state.Offset{Offset: item.Offset, LeaderEpoch: item.LeaderEpoch, Metadata: item.Metadata}
@@ -86,8 +86,12 @@ func (b *Broker) commitOffsets(name string, by committer, offsets []GroupOffset)
 			} else if clamped {
 				state.ReleaseClamp(d, name, queue)
 			}
+			current, found := group.Offset(queue)
+			if item.Wire == Kafka {
+				b.countCommit(name, item.Queue, current.Offset, next.Offset, !found || current.Offset < 0)
+			}
 			// Once one has changed all count, because a queue may be listed twice.
-			if current, found := group.Offset(queue); !found || current != next || len(changed) > 0 {
+			if !found || current != next || len(changed) > 0 {
 				changed = append(changed, state.QueueOffset{Queue: queue, Offset: next})
 			}
 		}

@@ -77,13 +77,19 @@ type Queue struct {
 	resumed sync.Map
 	readers readers
 	skips   skips
+	// ofView is set if stored is another topic's.
+	ofView bool
+	served  servedCount
 }
 
 // Bounds returns the first offset that may be read, and the one after the last committed.
 func (q *Queue) Bounds() (start, end int64) { return q.stored.Bounds() }
 
-// Volume returns how many messages and bytes were ever appended.
+// Volume returns how many messages and bytes were ever appended, which for a view is none.
 func (q *Queue) Volume() (messages, bytes int64) {
+	if q.ofView {
+		return 0, 0
+	}
 	_, last, _ := q.stored.Ends()
 	return last.EndOffset(), last.Bytes
 }
