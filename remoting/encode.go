@@ -65,6 +65,7 @@ func (e *encoder) add(stored *broker.Message) bool {
 	}
 	e.body.Grow(max(message.Size(), usualPageSize-len(e.body.Bytes)))
 	e.body.Bytes = message.Append(e.body.Bytes)
+	p.span.Messages, p.span.Last = p.span.Messages+1, stored.Offset
 	return true
 }
 

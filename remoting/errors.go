@@ -70,7 +70,6 @@ func (s *session) failure(request *rocketmq.Command, err error) *rocketmq.Comman
 
 // unservedFeatures names what the requests of ordinary clients that are not served would do.
 var unservedFeatures = map[rocketmq.Code]string{
-	12: "queries by key", 33: "queries by message id",
 
 	400: "assignment by the broker", 401: "pop consumption",
 	200050: "pop consumption", 200051: "pop consumption", 200053: "pop consumption",

@@ -29,6 +29,7 @@ type pull struct {
 	group   string
 	topic   *broker.Topic
 	queue   *broker.Queue
+	span    broker.PullSpan // what it has served
 	filter  *broker.Filter
 	// subscribed is what the heartbeat said when the pull came.
 	subscribed rocketmq.Subscription
@@ -42,7 +43,7 @@ func (s *session) pull(request *rocketmq.Command) error {
 	if p.header.SysFlag&rocketmq.PullCommit != 0 && p.header.CommitOffset >= 0 {
 		// The reply does not speak for this commit, which the client repeats. So reads neither wait for
 		// it nor fail with it when the disk is full.
-		_, _ = s.commit(p.group, p.queue, p.header.CommitOffset)
+		_, _ = s.commitUnlessReset(p.group, p.queue, p.header.CommitOffset, false)
 	}
 	s.conn.Go(p.serve)
 	return nil
@@ -68,6 +69,9 @@ func (p *pull) prepare(request *rocketmq.Command) (err error) {
 	if header.QueueID < 0 || int(header.QueueID) >= p.topic.ReadQueues {
 		return rocketmqwire.Refuse(rocketmq.ReplyBadParameter,
 			"the topic %s has %d queues to read, so no queue %d", header.Topic, p.topic.ReadQueues, header.QueueID)
+	}
+	if err := p.checkGroupMayPull(); err != nil {
+		return err
 	}
 	p.queue = p.topic.Queues[header.QueueID]
 	p.filter, err = p.chooseFilter()
@@ -104,7 +108,7 @@ func (p *pull) serve(ctx context.Context) {
 func (p *pull) poll(ctx context.Context) (page, error) {
 	server, asked := p.session.server, p.header.QueueOffset
 	deadline := server.clock.Now().Add(p.hold())
-	if empty, diverted, err := p.divert(ctx, deadline); diverted {
+	if empty, redirected, err := p.redirect(ctx, deadline); redirected {
 		return empty, err
 	}
 	resumed, err := server.broker.ResumeOffset(ctx, p.group, p.queue, asked)
@@ -136,7 +140,7 @@ func (p *pull) poll(ctx context.Context) (page, error) {
 		if server.broker.TopicByID(p.topic.ID) == nil {
 			return page{}, rocketmqwire.Refuse(rocketmq.ReplyNoTopic, "the topic %s has been deleted", p.header.Topic)
 		}
-		if empty, diverted, err := p.divert(ctx, deadline); diverted {
+		if empty, redirected, err := p.redirect(ctx, deadline); redirected {
 			return empty, err
 		}
 	}
@@ -178,6 +182,8 @@ func (p *pull) read(ctx context.Context, offset int64) (page, error) {
 	encoder := newEncoder(p, limit)
 	defer encoder.release()
 	next, err := p.session.server.broker.ReadMessages(p.topic, int(p.queue.Index), offset, count, p.filter, encoder.add)
+	p.span.From, p.span.Next = offset, next
+	p.session.server.broker.CountPull(p.group, p.queue, p.span)
 	if err != nil || len(encoder.body.Bytes) == 0 {
 		return page{next: next}, err
 	}

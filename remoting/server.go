@@ -43,6 +43,7 @@ type Server struct {
 	members      *members
 	producers    *producers
 	registrar    *registrar
+	resets       resets
 }
 
 // identityPattern keeps out what would break the clients' hand-made parsing of routes.

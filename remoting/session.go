@@ -25,6 +25,7 @@ type session struct {
 	// sentBack is set if the broker closes the connection to refuse a send-back.
 	sentBack atomic.Bool
 	reader   broker.Reader
+	calls    calls
 
 	// These are used only on the loop, or by work that holds the loop's frames back.
 	request rocketmq.Command
@@ -40,6 +41,9 @@ func (s *session) Admit(size int, head []byte) error { return rocketmq.CheckFram
 func (s *session) Handle(frame transport.Frame) {
 	defer rocketmqwire.Release(frame, &s.request)
 	if !rocketmqwire.Decode(s.conn, frame, &s.request) {
+		if s.request.IsResponse() {
+			s.calls.end(s.request.Opaque, &s.request)
+		}
 		return
 	}
 	if err := s.dispatch(&s.request); err != nil {
@@ -93,13 +97,14 @@ func (s *session) dispatch(request *rocketmq.Command) error {
 	case rocketmq.RequestRecall:
 		return s.recall(request)
 	}
-	return unsupported(request.Code)
+	return s.administer(request)
 }
 
 // Closed implements transport.Session.
 func (s *session) Closed() {
 	s.server.members.disconnect(s, s.sentBack.Load())
 	s.server.producers.disconnect(s)
+	s.calls.disconnect()
 }
 
 // answer sends reply, or the report of err, now.

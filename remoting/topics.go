@@ -19,7 +19,7 @@ const (
 	singleTag          = "SINGLE_TAG"
 )
 
-// TopicConfig implements rocketmqconfig.LocalBroker. Besides real topics there are three that only
+// TopicConfig implements rocketmqconfig.LocalBroker. Besides real topics there are some that only
 // have a route. The default topic is there under auto-create. Topics named for the cluster and the
 // broker have no queues; Java's createTopic takes them as its key, to find the brokers to create on.
 func (s *Server) TopicConfig(name string) (config rocketmq.TopicConfig, found bool) {
@@ -34,6 +34,9 @@ func (s *Server) TopicConfig(name string) (config rocketmq.TopicConfig, found bo
 	}
 	if spec, found := s.builtinTopic(name); found {
 		return builtinConfig(spec), true
+	}
+	if config, found := s.toolTopic(name); found {
+		return config, true
 	}
 	return rocketmq.TopicConfig{Name: name, FilterType: singleTag}, name == s.identity.ClusterName || name == s.identity.BrokerName
 }
@@ -53,6 +56,7 @@ func (s *Server) TopicConfigs() map[string]rocketmq.TopicConfig {
 			configs[name] = config
 		}
 	}
+	s.addToolTopics(configs)
 	return configs
 }
 
@@ -181,8 +185,8 @@ func (s *Server) groupsWithOffsets(ctx context.Context, topic string) ([]string,
 	}
 	names := []string{}
 	for _, group := range groups {
-		name := broker.ToRocketMQName(group.Name)
-		if back, err := groupName(name); err != nil || back != group.Name {
+		name, visible := visibleGroupName(group.Name)
+		if !visible {
 			continue
 		}
 		offsets, err := s.broker.Offsets(ctx, group.Name)

@@ -85,7 +85,7 @@ func Write(conn *transport.Conn, request, reply *rocketmq.Command) {
 
 // Decode reads a connection's next frame into request, which the connection reuses, and reports
 // whether it is a request to handle. A frame that cannot be decoded has no opaque to answer to, so it
-// closes the connection. A response is passed over: all that the servers send is one-way.
+// closes the connection. A response is left in request, for a server that awaits one.
 func Decode(conn *transport.Conn, frame transport.Frame, request *rocketmq.Command) bool {
 	if err := request.Decode(frame.Bytes); err != nil {
 		conn.Close(err)
