@@ -32,6 +32,9 @@ func newNode(t *testing.T, options broker.Options) *node {
 	if options.SegmentSize == 0 {
 		n.options.SegmentSize = 64 << 10
 	}
+	if options.Retention == 0 {
+		n.options.Retention = -1
+	}
 	n.start(n.files)
 	return n
 }
@@ -79,14 +82,18 @@ func (n *node) eachRecovery(check func()) {
 	check()
 }
 
-// advanceUntil moves the clock on in steps until a condition holds.
+// advanceUntil moves the clock on in steps until a condition holds. The steps are paced, so that a
+// broker on a busy machine does not see days go by.
 func (n *node) advanceUntil(what string, step time.Duration, done func() bool) {
 	n.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); runtime.Gosched() {
+	for deadline := time.Now().Add(time.Minute); !done(); {
 		if time.Now().After(deadline) {
 			n.t.Fatalf("gave up waiting until %s", what)
 		}
 		n.clock.Advance(step)
+		for began := time.Now(); time.Since(began) < 100*time.Microsecond; {
+			runtime.Gosched()
+		}
 	}
 }
 
