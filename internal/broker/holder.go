@@ -20,6 +20,8 @@ var ErrStandby = errors.New("other consumers hold the group")
 type committer struct {
 	Party
 	member bool
+	// mayBeStale is set if the commit may come from a consumer that assigns its own queues.
+	mayBeStale bool
 }
 
 // checkHolder must run inside the decision that it guards.

@@ -183,6 +183,22 @@ func TestAConsumerThatStoodByIsMovedToTheCommittedOffset(t *testing.T) {
 	}
 }
 
+func TestAStaleOffsetStaysIgnoredAcrossRestartsButAnOperatorMayChooseIt(t *testing.T) {
+	s, reader := newShipping(t), new(broker.Reader)
+	commitZero := func() int64 {
+		_, err := s.CommitRead(new(broker.Reader), "ship", s.queue(), 0)
+		must(t, err)
+		return s.committed()
+	}
+	must(t, errors.Join(s.commitAs(kafkaParty, 5), reader.StandBy("ship", s.queue())))
+	s.enter(rocketMQParty, "a")
+	_, err := s.AdmitPull(t.Context(), reader, "ship", s.queue(), 0)
+	must(t, err)
+	s.eachRecovery(func() { equal(t, "the offset while the consumer runs", commitZero(), 5) })
+	s.clock.Advance(memberSession)
+	equal(t, "the offset after a reset", commitZero(), 0)
+}
+
 // What a new holder reads as its offset must be final, however the former holder's commits race with its leaving.
 func TestNoCommitLandsAfterItsPartyHasLostTheGroup(t *testing.T) {
 	s := newShipping(t)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/twinmq/twinmq/internal/broker/sequencer"
+	"github.com/twinmq/twinmq/internal/broker/state"
 	"github.com/twinmq/twinmq/internal/promise"
 )
 
@@ -106,8 +108,23 @@ func (b *Broker) AdmitPull(ctx context.Context, reader *Reader, group string, qu
 	if !found || committed.Offset < 0 {
 		committed.Offset = offset
 	}
+	if committed.Offset != offset {
+		if err := b.recordStale(ctx, group, queue, offset); err != nil {
+			return offset, err
+		}
+	}
 	reader.move(key, offset, committed.Offset)
 	return committed.Offset, nil
+}
+
+// recordStale outlasts the Reader: on an idle queue the consumer repeats its old offset across restarts.
+func (b *Broker) recordStale(ctx context.Context, group string, queue *Queue, offset int64) error {
+	return b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
+		if decided := b.state.Queues[queue.name.ID]; decided != nil && b.state.Groups[group] != nil {
+			state.PutStale(d, group, decided, offset)
+		}
+		return nil
+	})
 }
 
 // CommitRead stores a RocketMQ client's offset, unless that is stale. A standby gets ErrStandby.
@@ -115,5 +132,8 @@ func (b *Broker) CommitRead(reader *Reader, group string, queue *Queue, offset i
 	if reader.isStale(readerKey{group, queue.name.ID}, offset) {
 		return nil, nil
 	}
-	return b.CommitOffsets(group, []GroupOffset{{Queue: queue, Offset: offset, LeaderEpoch: -1, Wire: RocketMQ}})
+	// With no holder there is no consumer, and an operator may mean to go back to that very offset.
+	_, held := b.Holder(group)
+	by := committer{Party: Party{Wire: RocketMQ}, mayBeStale: held}
+	return b.commitOffsets(group, by, []GroupOffset{{Queue: queue, Offset: offset, LeaderEpoch: -1, Wire: RocketMQ}})
 }

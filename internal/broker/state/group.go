@@ -27,6 +27,8 @@ type progress struct {
 	// clamps hold the queue's end after a power loss, until the group has been served from there.
 	clamps map[*Queue]int64
 	locks  map[*Queue]*Lock
+	// stale holds the offsets that consumers were moved from at a takeover.
+	stale map[*Queue]int64
 }
 
 // Offset is a committed position.
@@ -176,6 +178,7 @@ func PutOffsets(out Emitter, group string, offsets []QueueOffset) {
 func (s *State) applyOffsets(in *codec.Decoder, _ int64) error {
 	return s.eachQueue(in, s.changeGroup(in.Bytes()), func(queue *Queue, place *progress) {
 		place.offsets[queue] = Offset{Offset: in.Int(), LeaderEpoch: int32(in.Int()), Metadata: in.Text()}
+		delete(place.stale, queue)
 	})
 }
 
@@ -185,7 +188,10 @@ func DeleteOffsets(out Emitter, group string, queues []*Queue) {
 }
 
 func (s *State) applyOffsetsDeleted(in *codec.Decoder, _ int64) error {
-	return s.eachQueue(in, s.changeGroup(in.Bytes()), func(queue *Queue, place *progress) { delete(place.offsets, queue) })
+	return s.eachQueue(in, s.changeGroup(in.Bytes()), func(queue *Queue, place *progress) {
+		delete(place.offsets, queue)
+		delete(place.stale, queue)
+	})
 }
 
 // NotePulls records that a RocketMQ client of the group reads a topic.
@@ -251,7 +257,6 @@ func (s *State) applyLocks(in *codec.Decoder, time int64) error {
 
 func (g *Group) emit(out Emitter) {
 	PutGroup(out, g.Name, g.ProtocolType)
-	g.emitHolder(out)
 	if g.settings != nil {
 		PutGroupSettings(out, g.Name, g.settings)
 	}
@@ -271,4 +276,5 @@ func (g *Group) emit(out Emitter) {
 		}
 	}
 	PutOffsets(out, g.Name, offsets)
+	g.emitHolder(out)
 }

@@ -30,8 +30,34 @@ func (s *State) applyHolder(in *codec.Decoder, _ int64) error {
 	return nil
 }
 
+// emitHolder must follow the offsets, which would remove the stale ones.
 func (g *Group) emitHolder(out Emitter) {
 	if g.holder.Members > 0 {
 		PutHolder(out, g.Name, g.holder)
 	}
+	for _, place := range g.topics {
+		for queue, offset := range place.stale {
+			PutStale(out, g.Name, queue, offset)
+		}
+	}
+}
+
+// IsStale reports whether a consumer was moved from that offset to the one that the queue still has.
+func (g *Group) IsStale(queue *Queue, offset int64) bool {
+	stale, found := g.on(queue).stale[queue]
+	return found && stale == offset
+}
+
+// PutStale records the offset that a consumer was moved from. The queue's next offset removes it.
+func PutStale(out Emitter, group string, queue *Queue, offset int64) {
+	out.Emit(kindStale, out.Encoder().Text(group).Count(1).Uint(queue.ID).Int(offset))
+}
+
+func (s *State) applyStale(in *codec.Decoder, _ int64) error {
+	return s.eachQueue(in, s.changeGroup(in.Bytes()), func(queue *Queue, place *progress) {
+		if place.stale == nil {
+			place.stale = map[*Queue]int64{}
+		}
+		place.stale[queue] = in.Int()
+	})
 }

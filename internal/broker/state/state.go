@@ -39,6 +39,7 @@ const (
 	kindLevel
 	kindPending
 	kindHolder
+	kindStale
 )
 
 // formatLevel is the newest set of facts that this program knows. A later level is enabled by a
@@ -113,6 +114,7 @@ var appliers = [256]func(s *State, in *codec.Decoder, time int64) error{
 	kindLevel:            (*State).applyLevel,
 	kindPending:          (*State).applyPending,
 	kindHolder:           (*State).applyHolder,
+	kindStale:            (*State).applyStale,
 }
 
 // Apply changes the state by one fact.

@@ -74,6 +74,7 @@ func populated(t testing.TB) *applying {
 	PutOffsets(out, "group", []QueueOffset{{Queue: topic.queues[0], Offset: Offset{Offset: 3, Metadata: "note"}}})
 	PutLocks(out, "group", "client", topic.queues)
 	NotePulls(out, "group", topic)
+	PutStale(out, "group", topic.queues[0], 1)
 	PutHolder(out, "group", Holder{Filter: "tag", Members: 2, SessionMillis: 6000})
 	Start(out, "boot", false, true)
 	PutValue(out, "space", "key", "value")
