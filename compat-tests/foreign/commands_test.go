@@ -78,6 +78,7 @@ type subscription struct {
 
 	mode string // RocketMQ's, by default a concurrent push consumer
 	tags string // RocketMQ's, by default all
+	sql  string // RocketMQ's, in place of tags
 
 	settings map[string]string // Kafka's
 }
@@ -93,6 +94,9 @@ func (d *driver) openConsumer(s subscription) consumer {
 	s.group = cmp.Or(s.group, unique("group"))
 	c := consumer{d, s, unique("consumer")}
 	arguments := fields{"name": c.name, "topic": s.topic, "group": s.group, "mode": s.mode, "tags": cmp.Or(s.tags, "*")}
+	if s.sql != "" {
+		arguments["sql"] = s.sql
+	}
 	if s.settings != nil {
 		arguments["settings"] = s.settings
 	}

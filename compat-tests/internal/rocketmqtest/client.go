@@ -106,7 +106,9 @@ func Bodies(messages []*primitive.MessageExt) []string {
 // A Subscription describes a push consumer. Without a group it gets a new one.
 type Subscription struct {
 	Group, Topic, Tags string
-	Options            []consumer.Option
+	// SQL is an SQL92 condition, in place of Tags.
+	SQL     string
+	Options []consumer.Option
 }
 
 func consumerOptions(namesrvAddr, group string) []consumer.Option {
@@ -127,6 +129,9 @@ func Push(t testing.TB, namesrvAddr string, subscription Subscription, deliver f
 	client, err := rocketmq.NewPushConsumer(append(consumerOptions(namesrvAddr, subscription.Group), subscription.Options...)...)
 	require.NoError(t, err)
 	selector := consumer.MessageSelector{Type: consumer.TAG, Expression: subscription.Tags}
+	if subscription.SQL != "" {
+		selector = consumer.MessageSelector{Type: consumer.SQL92, Expression: subscription.SQL}
+	}
 	require.NoError(t, client.Subscribe(subscription.Topic, selector,
 		func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 			for _, message := range messages {

@@ -9,7 +9,7 @@ final class Arguments {
 
     record Send(String name, String mode, List<Message> messages) { }
 
-    record OpenConsumer(String name, String group, String topic, String mode, String tags,
+    record OpenConsumer(String name, String group, String topic, String mode, String tags, String sql,
                         Map<String, String> settings) { }
 
     record CreateTopic(String topic, int partitions, short replicas, Map<String, String> settings,

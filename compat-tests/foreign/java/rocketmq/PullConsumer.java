@@ -21,7 +21,7 @@ final class PullConsumer implements Driver.Resource {
         consumer.setAllocateMessageQueueStrategy(new ReportedAllocation(driver, open));
         boolean assign = "assign".equals(open.mode());
         if (!assign) {
-            consumer.subscribe(open.topic(), open.tags());
+            consumer.subscribe(open.topic(), RocketMQDriver.selector(open));
         }
         consumer.start();
         queues = List.copyOf(consumer.fetchMessageQueues(open.topic()));

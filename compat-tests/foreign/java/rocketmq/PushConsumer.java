@@ -25,7 +25,7 @@ final class PushConsumer implements Driver.Resource {
         consumer.setConsumeThreadMin(2);
         consumer.setAwaitTerminationMillisWhenShutdown(RocketMQDriver.TIMEOUT_MILLISECONDS);
         consumer.setAllocateMessageQueueStrategy(new ReportedAllocation(driver, open));
-        consumer.subscribe(open.topic(), open.tags());
+        consumer.subscribe(open.topic(), RocketMQDriver.selector(open));
         if ("broadcast".equals(open.mode())) {
             // The type's package differs between 4.9 and 5.x, so it cannot be named here.
             consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));

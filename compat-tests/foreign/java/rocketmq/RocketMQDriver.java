@@ -3,6 +3,7 @@ package twinmq.compat;
 import java.io.IOException;
 import java.util.List;
 import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.common.message.MessageQueue;
 
@@ -38,6 +39,8 @@ final class RocketMQDriver {
             return null;
         });
         new Administrator(nameServer).register(driver);
+        new Finder(nameServer).register(driver);
+        Workflows.register(driver, nameServer);
         driver.serve();
     }
 
@@ -58,6 +61,10 @@ final class RocketMQDriver {
         client.setPersistConsumerOffsetInterval(200);
         client.setPullTimeDelayMillsWhenException(500);
         client.setMqClientApiTimeout(TIMEOUT_MILLISECONDS);
+    }
+
+    static MessageSelector selector(Arguments.OpenConsumer open) {
+        return open.sql() == null ? MessageSelector.byTag(open.tags()) : MessageSelector.bySql(open.sql());
     }
 
     static MessageQueue queue(List<MessageQueue> queues, int partition) {
