@@ -28,6 +28,8 @@ type caller struct {
 	host       string
 	advertised address
 	consumer   *consumer
+	// oldGreeting is the session's.
+	oldGreeting bool
 }
 
 // api is one row of the API table.

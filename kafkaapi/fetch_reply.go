@@ -85,7 +85,8 @@ func (s *Server) readPartition(reply *buffer.Buffer, partition *fetchPartition, 
 	if partition.err != nil || (maxBytes < kafka.BatchHeaderSize && !atLeastOne) {
 		return
 	}
-	if _, end := partition.queue.Bounds(); partition.offset == end {
+	// Even an empty read of a check topic tells the broker how far its reader has come, which a restart forgets.
+	if _, end := partition.queue.Bounds(); partition.offset == end && !partition.topic.Internal() {
 		return
 	}
 	var next int64

@@ -23,6 +23,17 @@ func TestAskingForAnInternalTopicCreatesIt(t *testing.T) {
 	expectCode(t, "an illegal group", illegal.ErrorCode, kerr.InvalidTopicException)
 }
 
+func TestOnlyKafkaGoIsNotToldThatATopicIsInternal(t *testing.T) {
+	server := startServer(t, broker.Options{})
+	for versions, want := range map[[2]int16]bool{{0, 8}: false, {2, 8}: true, {0, 1}: true, {0, 9}: true} {
+		conn := server.dial()
+		call[*kmsg.ApiVersionsResponse](conn, &kmsg.ApiVersionsRequest{Version: versions[0]})
+		if got := call[*kmsg.MetadataResponse](conn, newMetadata(versions[1], false, ".RETRY.g")).Topics[0].IsInternal; got != want {
+			t.Errorf("with ApiVersions and Metadata at %v, internal is %t", versions, got)
+		}
+	}
+}
+
 func TestAGroupStartsAnInternalTopicAtItsBeginning(t *testing.T) {
 	server := startServer(t, broker.Options{})
 	retries, m := server.addTopic(".RETRY.g", 2), server.member("g", 9)

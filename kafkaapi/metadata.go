@@ -20,6 +20,18 @@ import (
 )
 
 func (s *Server) metadata(ctx context.Context, from caller, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	response := s.markedMetadata(ctx, from, request)
+	// kafka-go's Writer drops internal topics from its routes, and so could never ask for a retry. It
+	// has no patterns, which the mark is for. It is known by greeting at version 0 and then asking at 8.
+	if from.oldGreeting && request.Version == 8 {
+		for i := range response.Topics {
+			response.Topics[i].IsInternal = false
+		}
+	}
+	return response
+}
+
+func (s *Server) markedMetadata(ctx context.Context, from caller, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	response := kmsg.NewPtrMetadataResponse()
 	response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: s.nodeID, Host: from.advertised.host, Port: from.advertised.port}}
 	response.ClusterID = new(s.broker.ClusterID())

@@ -22,6 +22,8 @@ type session struct {
 	producing produceScratch
 	retries   awaitedRetries
 	consumer  consumer
+	// oldGreeting is set once the client has asked for ApiVersions at version 0.
+	oldGreeting bool
 }
 
 func keyAndVersion(frame []byte) (key, version int16) {
@@ -81,7 +83,8 @@ func (s *session) answer(ctx context.Context, row *api, version int16, frame []b
 	if !known {
 		return encodeResponse(header.CorrelationID, unsupportedAPIVersions(row))
 	}
-	from := caller{clientID: string(header.ClientID), host: s.host, advertised: s.advertised, consumer: &s.consumer}
+	s.oldGreeting = s.oldGreeting || row.key == kmsg.ApiVersions && version == 0
+	from := caller{clientID: string(header.ClientID), host: s.host, advertised: s.advertised, consumer: &s.consumer, oldGreeting: s.oldGreeting}
 	return row.serve(s.server, ctx, from, header, body)
 }
 
