@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -149,7 +148,7 @@ func TestFilteredLongPoll(t *testing.T) {
 	})
 	t.Run("reports what it skipped when due", func(t *testing.T) {
 		_, _, polls, finish := start(t, 1)
-		polls.Advance(time.Hour)
+		polls.Advance(pollWait)
 		expectShapes(t, finish(), "marker[1]..1 end 2", "end 0")
 	})
 	t.Run("gathers min bytes with unfiltered topics", func(t *testing.T) {
@@ -201,5 +200,39 @@ func TestMalformedFilterReadsNothing(t *testing.T) {
 	expectShapes(t, call[*kmsg.FetchResponse](conn, newFetch(12, topic, 0)), "[1]..1 end 2")
 	if log.count("topic=odrers") != 1 {
 		t.Error("the log does not name the topic that does not exist")
+	}
+}
+
+// BenchmarkFetchBacklog reads 100,000 messages of 1 KiB over loopback, of which one in a hundred has the tag A.
+func BenchmarkFetchBacklog(b *testing.B) {
+	const messages = 100_000
+	for _, perBatch := range []int{1, 16} {
+		server := startServer(b, broker.Options{})
+		topic, tags := server.addTopic("orders", 1), slices.Repeat([]string{"B"}, messages)
+		for index := 0; index < messages; index += 100 {
+			tags[index] = "A"
+		}
+		for batch := range slices.Chunk(tags, perBatch) {
+			server.storeTags(topic, 0, 1024, batch...)
+		}
+		for _, name := range []string{"all", "[twinmq:orders tag=A]"} {
+			b.Run(fmt.Sprintf("batches of %d/%s", perBatch, name), func(b *testing.B) {
+				conn := server.dialAs(name)
+				for b.Loop() {
+					for request := newFetch(12, topic, 0); request.Topics[0].Partitions[0].FetchOffset < messages; {
+						partition := &request.Topics[0].Partitions[0]
+						partition.PartitionMaxBytes = 1 << 20
+						for rest := call[*kmsg.FetchResponse](conn, request).Topics[0].Partitions[0].RecordBatches; len(rest) > 0; {
+							batch, after, err := kafka.CutBatch(rest)
+							if err != nil {
+								b.Fatal(err)
+							}
+							rest, partition.FetchOffset = after, batch.BaseOffset()+int64(batch.Span())
+						}
+					}
+				}
+				b.ReportMetric(float64(b.N)*messages/b.Elapsed().Seconds(), "offsets/s")
+			})
+		}
 	}
 }

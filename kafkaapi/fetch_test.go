@@ -29,9 +29,12 @@ func newFetch(version int16, topic *broker.Topic, offsets ...int64) *kmsg.FetchR
 	return request
 }
 
+// pollWait is a length that none of the broker's own timers has.
+const pollWait = 61 * time.Minute
+
 func newLongPoll(topic *broker.Topic, minBytes int, offsets ...int64) *kmsg.FetchRequest {
 	request := newFetch(12, topic, offsets...)
-	request.MinBytes, request.MaxWaitMillis = int32(minBytes), int32(time.Hour.Milliseconds())
+	request.MinBytes, request.MaxWaitMillis = int32(minBytes), int32(pollWait.Milliseconds())
 	return request
 }
 
@@ -172,7 +175,7 @@ func TestFetchErrorsDoNotWait(t *testing.T) {
 	expectCode(t, "a session", call[*kmsg.FetchResponse](conn, incremental).ErrorCode, kerr.FetchSessionIDNotFound)
 }
 
-// pollClock is a manual clock that tells when a timer for an hour is set, which only a long poll does.
+// pollClock is a manual clock that tells when a timer for pollWait is set, which only a long poll does.
 type pollClock struct {
 	*clock.Manual
 	parked chan struct{}
@@ -184,7 +187,7 @@ func newPollClock() pollClock {
 
 func (c pollClock) AfterFunc(delay time.Duration, f func()) clock.Timer {
 	timer := c.Manual.AfterFunc(delay, f)
-	if delay == time.Hour {
+	if delay == pollWait {
 		c.parked <- struct{}{}
 	}
 	return timer
@@ -230,7 +233,7 @@ func TestLongPoll(t *testing.T) {
 		server, topic, polls, finish := start(t, 3*size)
 		stored := server.store(server.dial(), topic, 0, batchOf("value"))
 		polls.awaitParked(t)
-		polls.Advance(time.Hour)
+		polls.Advance(pollWait)
 		expectRecords(t, "due", finish(), stored, nil)
 	})
 	for name, minBytes := range map[string]int{"ends with its topic": 1, "ends with its topic while gathering": 3 * size} {

@@ -15,7 +15,7 @@ import (
 // the rebalance timeout, 4 MEMBER_ID_REQUIRED, 5 static members and 9 SkipAssignment.
 func (s *Server) joinGroup(ctx context.Context, from caller, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	var result classic.JoinResult
-	filters, err := parseClientFilters(from.clientID)
+	filters, err := s.filtersOf(from)
 	if err == nil {
 		result, err = s.groups.Join(ctx, newJoinRequest(from, filters.String(), request))
 	}

@@ -177,3 +177,20 @@ func TestLagLeavesOutASkippedTail(t *testing.T) {
 	n.stepOnce("rare", 0, nil, unlimitedRead)
 	equal(t, "that on a view, of a group that never committed", n.Reached("new", view.Queues[0], -1), 6)
 }
+
+func TestFilteredReadsCrossStoredHoles(t *testing.T) {
+	n := newNode(t, broker.Options{})
+	n.create("orders", 1, nil)
+	now := kafka.Record{Value: []byte("now"), Headers: headersOf("twinmq-tag", "A")}
+	later := kafka.Record{Value: []byte("later"), Headers: headersOf("twinmq-tag", "A", "twinmq-delay", "1h")}
+	other := kafka.Record{Headers: headersOf("twinmq-tag", "B")}
+	_, err := n.store("orders", 0, batchOf(kafka.NoProducer, epoch.UnixMilli(), later, now, later, other, later, now, other, later))
+	must(t, err)
+	_, end := n.Topic("orders").Queues[0].Bounds()
+	for from, want := range []string{"[1=now 5=now]", "[1=now 5=now]", "[5=now]", "[5=now]", "[5=now]", "[5=now]", "[]"} {
+		read, _ := n.stepOnce("orders", int64(from), filterOf(t, "TAG", "A"), unlimitedRead)
+		shown, next := consumeShape(t, int64(from), read.AppendMarked)
+		equal(t, fmt.Sprint("what is shown from ", from), fmt.Sprint(shown), want)
+		equal(t, "the position after", next, end)
+	}
+}

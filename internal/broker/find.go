@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -161,6 +162,8 @@ func (b *Broker) FindByKey(ctx context.Context, topic *Topic, query KeyQuery) (f
 	if _, err := topic.permitted(0, PermissionRead); err != nil {
 		return nil, err
 	}
+	// A view has its source's index.
+	asked, topic := topic, cmp.Or(b.Topic(topic.Source()), topic)
 	queues := map[uint64]*Queue{state.DeferredQueue: nil}
 	for _, queue := range topic.Queues {
 		queues[queue.name.ID] = queue
@@ -186,7 +189,9 @@ func (b *Broker) FindByKey(ctx context.Context, topic *Topic, query KeyQuery) (f
 				if err != nil && !errors.Is(err, ErrUnknownMessage) {
 					return nil, err
 				}
-				if err == nil && stored.TopicName == topic.Name && stored.StoreTime == entry.Time && parcel.Has(text, query.Unique) {
+				if err == nil && stored.TopicName == topic.Name && stored.StoreTime == entry.Time && parcel.Has(text, query.Unique) &&
+					asked.effective.filter.Matches(stored.Properties) {
+					stored.TopicName = asked.Name
 					found, size = append(found, stored), size+len(stored.Body)
 				}
 			}

@@ -79,7 +79,7 @@ type Queue struct {
 	skips   skips
 	// ofView is set if stored is another topic's.
 	ofView bool
-	served  servedCount
+	served servedCount
 }
 
 // Bounds returns the first offset that may be read, and the one after the last committed.

@@ -82,7 +82,7 @@ func (b *Broker) shapeView(before *state.Descriptor, spec *TopicSpec) error {
 		return fmt.Errorf("%w: %s is %.300q, and there is no such topic", ErrInvalidSetting, state.ViewOf, name)
 	case source.Source() != "":
 		return fmt.Errorf("%w: %s is %s, which is itself a view; name its source %s", ErrInvalidSetting, state.ViewOf, name, source.Source())
-	case isInternal(spec.Name) || spec.Name == "TRANS_CHECK_MAX_TIME_TOPIC":
+	case isInternal(spec.Name) || spec.Name == ParkedTopic:
 		return fmt.Errorf("%w: the broker writes to %s, so it cannot be a view", ErrInvalidSetting, spec.Name)
 	case !exists && len(b.state.Views(name)) >= maxViewsPerTopic:
 		return fmt.Errorf("%w: a topic has at most %d views, and %s has them", ErrLimit, maxViewsPerTopic, name)
@@ -144,7 +144,7 @@ func (v *view) put(descriptor *state.Descriptor) {
 	}
 	for index := len(topic.allQueues); index < len(descriptor.Queues); index++ {
 		queue := &Queue{TopicName: topic.Name, TopicID: topic.ID, Index: int32(index), name: descriptor.Queues[index], cache: &v.cache}
-		if source != nil {
+		if queue.ofView = source != nil; queue.ofView {
 			queue.stored = source.allQueues[index].stored
 		} else {
 			queue.stored = v.store.Queue(queue.name.ID)

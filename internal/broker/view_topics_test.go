@@ -3,6 +3,8 @@ package broker_test
 import (
 	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -156,4 +158,45 @@ func TestBadViewsAreRefused(t *testing.T) {
 	equal(t, "the view", n.matches("paid", nil), "0=Paid")
 	must(t, alter("paid", func(s *broker.TopicSpec) { s.Settings = viewOf("orders", "tag", "Unpaid") }))
 	equal(t, "the changed view", n.matches("paid", nil), "1=Unpaid")
+}
+
+func TestPowerLossClampsAViewsGroupsAtTheSourcesEnd(t *testing.T) {
+	n := newNode(t, broker.Options{})
+	n.create("orders", 1, nil)
+	n.create("paid", 1, viewOf("orders", "tag", "Paid"))
+	resume := func(offset int64) int64 {
+		resumed, err := n.ResumeOffset(t.Context(), "ship", n.Topic("paid").Queues[0], offset)
+		must(t, err)
+		return resumed
+	}
+	n.produceTags("orders", "Paid", "Paid")
+	resume(0)
+	n.produceTags("orders", "lost")
+	after := n.files.AfterPowerLoss(rand.New(rand.NewPCG(1, 1)), 0)
+	n.stop()
+	n.start(after)
+	equal(t, "the offset of a client past the cut", resume(3), 2)
+}
+
+func TestViewsServeLookUpsAndRetries(t *testing.T) {
+	n := newNode(t, broker.Options{})
+	n.create("orders", 1, nil)
+	view := n.create("paid", 1, viewOf("orders", "tag", "Paid"))
+	for _, tag := range []string{"Unpaid", "Paid", "Shipped"} {
+		_, err := n.store("orders", 0, batchOf(kafka.NoProducer, epoch.UnixMilli(),
+			kafka.Record{Value: []byte(tag), Headers: headersOf("twinmq-tag", tag, "twinmq-keys", "o-1")}))
+		must(t, err)
+	}
+	found, err := n.FindByKey(t.Context(), view, broker.KeyQuery{Key: "o-1", To: math.MaxInt64, Limit: 10})
+	must(t, err)
+	equal(t, "the count of messages found", len(found), 1)
+	equal(t, "the message", found[0].TopicName+" "+string(found[0].Body), "paid Paid")
+	stored, _ := view.Queues[0].Volume()
+	equal(t, "what the view adds to the broker's traffic", stored, 0)
+
+	// Clients choose the handler of a retry by the topic that it names.
+	must(t, n.SendBack(t.Context(), broker.SendBack{Group: "ship", MessageID: view.Queues[0].MessageID(1), DelayLevel: -1}))
+	dead := n.pull(".DLQ.ship", 1, nil)[0]
+	origin, _ := dead.Properties.Get("RETRY_TOPIC")
+	equal(t, "the dead letter", string(origin)+" "+string(dead.Body), "paid Paid")
 }
