@@ -16,7 +16,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (s *Server) apiVersions(_ context.Context, _ caller, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+// greeting is what a connection's last ApiVersions request showed of its library.
+type greeting struct{ versionZero, kafkaPython bool }
+
+func (s *Server) apiVersions(_ context.Context, from caller, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+	*from.greeting = greeting{versionZero: request.Version == 0, kafkaPython: request.ClientSoftwareName == "kafka-python"}
 	response := kmsg.NewPtrApiVersionsResponse()
 	expectsCluster, expectsNode := request.ClusterID != nil, request.NodeID != -1
 	switch {

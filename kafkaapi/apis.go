@@ -28,8 +28,7 @@ type caller struct {
 	host       string
 	advertised address
 	consumer   *consumer
-	// oldGreeting is the session's.
-	oldGreeting bool
+	greeting   *greeting
 }
 
 // api is one row of the API table.

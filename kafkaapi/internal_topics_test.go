@@ -23,13 +23,28 @@ func TestAskingForAnInternalTopicCreatesIt(t *testing.T) {
 	expectCode(t, "an illegal group", illegal.ErrorCode, kerr.InvalidTopicException)
 }
 
-func TestOnlyKafkaGoIsNotToldThatATopicIsInternal(t *testing.T) {
+func TestTheInternalMarkIsHiddenOnlyFromProducersThatShunIt(t *testing.T) {
 	server := startServer(t, broker.Options{})
-	for versions, want := range map[[2]int16]bool{{0, 8}: false, {2, 8}: true, {0, 1}: true, {0, 9}: true} {
+	server.addTopic(".RETRY.g", 1)
+	python := &kmsg.ApiVersionsRequest{Version: 4, ClientSoftwareName: "kafka-python", ClientSoftwareVersion: "3"}
+	describing := newMetadata(12, false, ".RETRY.g")
+	describing.IncludeTopicAuthorizedOperations = true
+	for client, c := range map[string]struct {
+		greeting *kmsg.ApiVersionsRequest
+		request  *kmsg.MetadataRequest
+		marked   bool
+	}{
+		"kafka-go":                {&kmsg.ApiVersionsRequest{}, newMetadata(8, false), false},
+		"Java 2.3":                {&kmsg.ApiVersionsRequest{Version: 2}, newMetadata(8, true), true},
+		"kafka-python 2.0":        {&kmsg.ApiVersionsRequest{}, newMetadata(1, false), true},
+		"kafka-python's producer": {python, newMetadata(12, true, ".RETRY.g"), false},
+		"kafka-python's pattern":  {python, newMetadata(12, true), true},
+		"kafka-python's admin":    {python, describing, true},
+	} {
 		conn := server.dial()
-		call[*kmsg.ApiVersionsResponse](conn, &kmsg.ApiVersionsRequest{Version: versions[0]})
-		if got := call[*kmsg.MetadataResponse](conn, newMetadata(versions[1], false, ".RETRY.g")).Topics[0].IsInternal; got != want {
-			t.Errorf("with ApiVersions and Metadata at %v, internal is %t", versions, got)
+		call[*kmsg.ApiVersionsResponse](conn, c.greeting)
+		if marked := call[*kmsg.MetadataResponse](conn, c.request).Topics[0].IsInternal; marked != c.marked {
+			t.Errorf("%s is told that internal is %t", client, marked)
 		}
 	}
 }

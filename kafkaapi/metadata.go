@@ -21,14 +21,21 @@ import (
 
 func (s *Server) metadata(ctx context.Context, from caller, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	response := s.markedMetadata(ctx, from, request)
-	// kafka-go's Writer drops internal topics from its routes, and so could never ask for a retry. It
-	// has no patterns, which the mark is for. It is known by greeting at version 0 and then asking at 8.
-	if from.oldGreeting && request.Version == 8 {
+	if from.greeting.shunsInternalTopics(request) {
 		for i := range response.Topics {
 			response.Topics[i].IsInternal = false
 		}
 	}
 	return response
+}
+
+// shunsInternalTopics recognises the producers that will not send to a topic marked internal, and so
+// could never ask for a retry. The mark is there for patterns, which neither request serves.
+func (g *greeting) shunsInternalTopics(request *kmsg.MetadataRequest) bool {
+	// kafka-go's Writer names no software. kafka-python's patterns list all topics, and only its admin
+	// client asks for the authorized operations.
+	kafkaGo := g.versionZero && request.Version == 8
+	return kafkaGo || g.kafkaPython && request.Topics != nil && !request.IncludeTopicAuthorizedOperations
 }
 
 func (s *Server) markedMetadata(ctx context.Context, from caller, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {

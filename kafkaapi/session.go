@@ -22,8 +22,7 @@ type session struct {
 	producing produceScratch
 	retries   awaitedRetries
 	consumer  consumer
-	// oldGreeting is set once the client has asked for ApiVersions at version 0.
-	oldGreeting bool
+	greeting  greeting
 }
 
 func keyAndVersion(frame []byte) (key, version int16) {
@@ -83,8 +82,7 @@ func (s *session) answer(ctx context.Context, row *api, version int16, frame []b
 	if !known {
 		return encodeResponse(header.CorrelationID, unsupportedAPIVersions(row))
 	}
-	s.oldGreeting = s.oldGreeting || row.key == kmsg.ApiVersions && version == 0
-	from := caller{clientID: string(header.ClientID), host: s.host, advertised: s.advertised, consumer: &s.consumer, oldGreeting: s.oldGreeting}
+	from := caller{clientID: string(header.ClientID), host: s.host, advertised: s.advertised, consumer: &s.consumer, greeting: &s.greeting}
 	return row.serve(s.server, ctx, from, header, body)
 }
 
