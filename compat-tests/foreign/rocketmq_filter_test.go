@@ -56,7 +56,7 @@ func TestRocketMQFiltersAcrossAKill(t *testing.T) {
 
 		cause := "column 10"
 		if target.Stock {
-			cause = "Invalid MessageSelector"
+			cause = "cannot be compared"
 		}
 		for _, mode := range []string{"", "pull"} {
 			d.refused("openConsumer", fields{"name": unique("consumer"), "topic": topic, "group": unique("group"), "mode": mode, "sql": "amount > 'x'"}, cause)
