@@ -51,10 +51,10 @@ func (s *session) getOffset(request *rocketmq.Command) error {
 		}
 		// A Kafka client can commit -1 to say that it has no offset.
 		if found && committed.Offset >= 0 {
-			return offsetReply(request, committed.Offset), nil
+			return s.startingAt(ctx, request, group, queue, committed.Offset), nil
 		}
 		if start, _ := queue.Bounds(); start == 0 && mayStartAtZero {
-			return offsetReply(request, 0), nil
+			return s.startingAt(ctx, request, group, queue, 0), nil
 		}
 		return nil, rocketmqwire.Refuse(rocketmq.ReplyNotFound, "the group has committed no offset for this queue")
 	})

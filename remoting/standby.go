@@ -131,6 +131,16 @@ func (s *session) commit(group string, queue *broker.Queue, offset int64) (*prom
 	return nil, nil
 }
 
+// startingAt is the reply that gives a group's offset. If a standby asks, that is stale from now on.
+func (s *session) startingAt(
+	ctx context.Context, request *rocketmq.Command, group string, queue *broker.Queue, offset int64,
+) *rocketmq.Command {
+	if _, member := s.server.members.mannerOn(s, broker.ToRocketMQName(group)); member && s.server.broker.StandsBy(group, rocketMQParty) {
+		_, _ = s.server.broker.AdmitPull(ctx, &s.reader, group, queue, offset) // its pulls get any error
+	}
+	return offsetReply(request, offset)
+}
+
 // divert returns the empty page that a pull gets in place of messages, if it stands by or has just
 // taken over. Code 19 moves every client to the page's offset; 21 would make some drop the queue.
 func (p *pull) divert(ctx context.Context, deadline time.Time) (empty page, diverted bool, err error) {
@@ -142,7 +152,7 @@ func (p *pull) divert(ctx context.Context, deadline time.Time) (empty page, dive
 	reader := &p.session.reader
 	if !known && p.header.SysFlag&rocketmq.PullSubscription == 0 {
 		// A push consumer ahead of its heartbeat may prove to be a broadcast one, and must not be moved.
-		reader = new(broker.Reader)
+		reader = nil
 	}
 	next, err := server.broker.AdmitPull(ctx, reader, p.group, p.queue, asked)
 	if errors.Is(err, broker.ErrStandby) {

@@ -64,6 +64,16 @@ func TestAToolsResetCountsOnceTheHolderHasLeftAndAPausedMembersCommitDoesNot(t *
 	f.commitLeaves(f.Peer, 1, 1)
 }
 
+func TestAStandbyThatHasOnlyAskedForItsOffsetIsMovedOn(t *testing.T) {
+	f := startWithTopic(t)
+	f.sendTagged("a", "b")
+	f.holdWithKafka(1)
+	f.Expect(rocketmq.ReplyOK, join("a", "g"))
+	f.Expect(rocketmq.ReplyOK, request(rocketmq.RequestGetOffset, "consumerGroup", "g", "topic", "orders", "queueId", 0))
+	f.holdWithKafka(2)()
+	f.want(f.decodePull(f.dial().Ask(pullFrom("orders", 1))), rocketmq.ReplyNothingNew, 2)
+}
+
 func TestBroadcastConsumersNeitherHoldNorStandBy(t *testing.T) {
 	f := startWithTopic(t)
 	f.sendTagged("a")

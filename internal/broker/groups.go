@@ -76,7 +76,7 @@ func (b *Broker) commitOffsets(name string, by committer, offsets []GroupOffset)
 		var changed []state.QueueOffset
 		for _, item := range offsets {
 			queue := b.state.Queues[item.Queue.name.ID]
-			if queue == nil || by.mayBeStale && group.IsStale(queue, item.Offset) {
+			if queue == nil || !admitOffset(d, group, queue, by, item.Offset) {
 				continue
 			}
 			next := state.Offset{Offset: item.Offset, LeaderEpoch: item.LeaderEpoch, Metadata: item.Metadata}

@@ -183,20 +183,38 @@ func TestAConsumerThatStoodByIsMovedToTheCommittedOffset(t *testing.T) {
 	}
 }
 
-func TestAStaleOffsetStaysIgnoredAcrossRestartsButAnOperatorMayChooseIt(t *testing.T) {
-	s, reader := newShipping(t), new(broker.Reader)
-	commitZero := func() int64 {
-		_, err := s.CommitRead(new(broker.Reader), "ship", s.queue(), 0)
+// Each call below comes on a connection of its own.
+func TestAStandbyThatReconnectsIsKnownByItsOffset(t *testing.T) {
+	s := newShipping(t)
+	pull := func(offset int64) int64 {
+		next, _ := s.AdmitPull(t.Context(), new(broker.Reader), "ship", s.queue(), offset)
+		return next
+	}
+	commitOne := func() int64 {
+		_, err := s.CommitRead(new(broker.Reader), "ship", s.queue(), 1)
 		must(t, err)
 		return s.committed()
 	}
-	must(t, errors.Join(s.commitAs(kafkaParty, 5), reader.StandBy("ship", s.queue())))
-	s.enter(rocketMQParty, "a")
-	_, err := s.AdmitPull(t.Context(), reader, "ship", s.queue(), 0)
-	must(t, err)
-	s.eachRecovery(func() { equal(t, "the offset while the consumer runs", commitZero(), 5) })
+	standByAtOne := func() {
+		s.enter(kafkaParty, "a")
+		equal(t, "a standby's pull", pull(1), 1)
+		must(t, s.commitAs(kafkaParty, 5))
+		s.exit(kafkaParty, "a")
+	}
+	standByAtOne()
+	s.enter(rocketMQParty, "b")
+	s.eachRecovery(func() {
+		equal(t, "the offset after the stale commit", commitOne(), 5)
+		equal(t, "another consumer's pull", pull(0), 0)
+		equal(t, "the standby's pull", pull(1), 5)
+		equal(t, "a seek after the move", pull(1), 1)
+	})
 	s.clock.Advance(memberSession)
-	equal(t, "the offset after a reset", commitZero(), 0)
+	equal(t, "the offset after an operator's reset", commitOne(), 1)
+
+	standByAtOne()
+	s.clock.Advance(2 * time.Minute)
+	equal(t, "a seek long after the standby has gone", pull(1), 1)
 }
 
 // What a new holder reads as its offset must be final, however the former holder's commits race with its leaving.

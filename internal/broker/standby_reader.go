@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -11,17 +12,24 @@ import (
 	"github.com/twinmq/twinmq/internal/promise"
 )
 
-// maxStaleQueues bounds the queues on which one Reader has stood by and not yet caught up.
-const maxStaleQueues = 200_000
+// A RocketMQ consumer that assigns its own queues reads its offsets once, so what it knows goes stale
+// while it stands by. Its first pull after that is moved to the committed offset. It goes on committing
+// the old one until its application has polled a message, and those commits are ignored.
+//
+// Pulls and commits name no client, so a Reader follows the consumer by its connection. For the sake of
+// a new connection the group also stores the offset at which a standby pulls, and knows it by that.
+
+const (
+	// maxReaderQueues bounds the queues that one Reader follows.
+	maxReaderQueues = 200_000
+	// reconnectMillis is how long a stored offset identifies a standby. Later, a pull from it is a seek.
+	reconnectMillis = 120_000
+)
 
 // Reader is one RocketMQ connection's reading and committing for its groups. The zero value is ready.
-//
-// A consumer that assigns its own queues reads its offsets once, so what it knows goes stale while it
-// stands by. Its first pull after that is moved to the committed offset. It goes on committing the old
-// one until its application has polled a message, and those commits are ignored.
 type Reader struct {
-	mu    sync.Mutex
-	stale map[readerKey]*staleOffset
+	mu     sync.Mutex
+	places map[readerKey]readerPlace
 }
 
 type readerKey struct {
@@ -29,108 +37,161 @@ type readerKey struct {
 	queue uint64
 }
 
-type staleOffset struct {
-	// moved is set once the consumer has been sent from one offset to the other.
-	moved    bool
+// readerPlace is what a consumer knows of a queue.
+type readerPlace struct {
+	knowledge knowledge
+	// from and to are the ends of the move.
 	from, to int64
+}
+
+type knowledge uint8
+
+const (
+	placeUnknown knowledge = iota // it has not pulled on this connection
+	placeStale                    // it has stood by since it was last served
+	placeMoved                    // it pulls from the right offset, and may still commit the old one
+	placeCurrent
+)
+
+// set reports whether there was room.
+func (r *Reader) set(key readerKey, known readerPlace) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.places == nil {
+		r.places = map[readerKey]readerPlace{}
+	}
+	if _, found := r.places[key]; !found && len(r.places) >= maxReaderQueues {
+		return false
+	}
+	r.places[readerKey{strings.Clone(key.group), key.queue}] = known
+	return true
 }
 
 // StandBy notes that what the consumer knows of a queue is going stale.
 func (r *Reader) StandBy(group string, queue *Queue) error {
-	key := readerKey{strings.Clone(group), queue.name.ID}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.stale == nil {
-		r.stale = map[readerKey]*staleOffset{}
+	if !r.set(readerKey{group, queue.name.ID}, readerPlace{knowledge: placeStale}) {
+		return fmt.Errorf("%w: a connection with a standby can read at most %d queues", ErrLimit, maxReaderQueues)
 	}
-	if r.stale[key] == nil && len(r.stale) >= maxStaleQueues {
-		return fmt.Errorf("%w: a connection can stand by on at most %d queues", ErrLimit, maxStaleQueues)
-	}
-	r.stale[key] = &staleOffset{}
 	return nil
 }
 
-// mustMove notes a pull, and reports whether it is the first since a standby.
-func (r *Reader) mustMove(key readerKey, offset int64) bool {
+// pull notes the offset of a pull.
+func (r *Reader) pull(key readerKey, offset int64) knowledge {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	stale := r.stale[key]
-	switch {
-	case stale == nil:
-	case !stale.moved:
-		return true
-	case offset < stale.to:
-		delete(r.stale, key) // the application has sought back
-	case offset >= stale.from:
-		stale.from = min(stale.from, stale.to) // having read that far, it may commit it
+	known := r.places[key]
+	if known.knowledge != placeMoved {
+		return known.knowledge
 	}
-	return false
+	if offset < known.to {
+		known.knowledge = placeCurrent // the application has sought back
+	} else if offset >= known.from {
+		known.from = known.to // having read that far, it may commit it
+	}
+	r.places[key] = known
+	return known.knowledge
 }
 
-func (r *Reader) move(key readerKey, from, to int64) {
+// commit reports whether an offset may be stored.
+func (r *Reader) commit(key readerKey, offset int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if stale := r.stale[key]; stale != nil && from != to {
-		*stale = staleOffset{moved: true, from: from, to: to}
-	} else {
-		delete(r.stale, key)
+	known := r.places[key]
+	if known.knowledge == placeMoved && offset > known.to && offset != known.from {
+		known.knowledge = placeCurrent
+		r.places[key] = known
 	}
+	return known.knowledge == placeUnknown || known.knowledge == placeCurrent
 }
 
-// isStale judges a commit. The first that shows progress ends the watch on its queue.
-func (r *Reader) isStale(key readerKey, offset int64) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	stale := r.stale[key]
-	if stale != nil && (!stale.moved || offset <= stale.to || offset == stale.from) {
-		return true
-	}
-	delete(r.stale, key)
-	return false
-}
-
-// AdmitPull returns the offset that a clustering consumer's pull must go on from, or ErrStandby.
+// AdmitPull returns the offset that a clustering consumer's pull must go on from, or ErrStandby. Without
+// a reader the consumer is never moved. It may wait, but only on a queue's first pull and after a standby.
 func (b *Broker) AdmitPull(ctx context.Context, reader *Reader, group string, queue *Queue, offset int64) (int64, error) {
-	key := readerKey{group, queue.name.ID}
-	if b.StandsBy(group, Party{Wire: RocketMQ}) {
-		if err := reader.StandBy(group, queue); err != nil {
-			return offset, err
-		}
+	key, standby := readerKey{group, queue.name.ID}, b.StandsBy(group, Party{Wire: RocketMQ})
+	switch {
+	case standby && reader == nil:
 		return offset, ErrStandby
-	}
-	if !reader.mustMove(key, offset) {
+	case standby:
+		b.noteStandby(group, queue, offset)
+		return offset, cmp.Or(reader.StandBy(group, queue), ErrStandby)
+	case reader == nil:
 		return offset, nil
 	}
-	committed, found, err := b.Offset(ctx, group, queue)
-	if err != nil {
+	known := reader.pull(key, offset)
+	if known == placeMoved || known == placeCurrent {
+		return offset, nil
+	}
+	next, err := b.moveOn(ctx, group, queue, offset, known == placeStale)
+	switch {
+	case err != nil:
 		return offset, err
+	case next == offset:
+		reader.set(key, readerPlace{knowledge: placeCurrent})
+	default:
+		reader.set(key, readerPlace{knowledge: placeMoved, from: offset, to: next})
 	}
-	if !found || committed.Offset < 0 {
-		committed.Offset = offset
-	}
-	if committed.Offset != offset {
-		if err := b.recordStale(ctx, group, queue, offset); err != nil {
-			return offset, err
-		}
-	}
-	reader.move(key, offset, committed.Offset)
-	return committed.Offset, nil
+	return next, nil
 }
 
-// recordStale outlasts the Reader: on an idle queue the consumer repeats its old offset across restarts.
-func (b *Broker) recordStale(ctx context.Context, group string, queue *Queue, offset int64) error {
-	return b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
-		if decided := b.state.Queues[queue.name.ID]; decided != nil && b.state.Groups[group] != nil {
-			state.PutStale(d, group, decided, offset)
+// noteStandby stores the offset of a standby's pull. If it cannot, the next pull does.
+func (b *Broker) noteStandby(name string, queue *Queue, offset int64) {
+	_, _ = b.sequencer.Decide(func(d *sequencer.Decision) error {
+		group, decided := b.state.Groups[name], b.state.Queues[queue.name.ID]
+		if group == nil || decided == nil || offset < 0 {
+			return nil
+		}
+		switch stale := group.Stale(decided); {
+		case stale != nil && stale.Offset == offset:
+			stale.SeenAt, stale.Claimed = d.Now(), false
+		case !b.awaitsOwner(d, stale): // of two standbys on one queue, the first keeps its place
+			state.PutStale(d, name, decided, offset)
 		}
 		return nil
 	})
 }
 
+func (b *Broker) awaitsOwner(d *sequencer.Decision, stale *state.Stale) bool {
+	return stale != nil && !stale.Claimed && b.now()-max(stale.SeenAt, d.LoadedAt()) < reconnectMillis
+}
+
+// moveOn returns the committed offset if the pull is that of a former standby, and else the pull's own.
+func (b *Broker) moveOn(ctx context.Context, name string, queue *Queue, offset int64, stoodBy bool) (int64, error) {
+	_, err := b.sequencer.Decide(func(d *sequencer.Decision) error {
+		if decided := b.state.Queues[queue.name.ID]; decided != nil {
+			if stale := b.state.Groups[name].Stale(decided); b.awaitsOwner(d, stale) && stale.Offset == offset {
+				stale.Claimed, stoodBy = true, true
+			}
+		}
+		return nil
+	})
+	if err != nil || !stoodBy {
+		return offset, err
+	}
+	committed, found, err := b.Offset(ctx, name, queue)
+	if !found || committed.Offset < 0 {
+		return offset, err
+	}
+	return committed.Offset, err
+}
+
+// admitOffset reports whether one offset of a commit counts. Any other from RocketMQ shows that the
+// stale one has served its purpose.
+func admitOffset(d *sequencer.Decision, group *state.Group, queue *state.Queue, by committer, offset int64) bool {
+	stale := group.Stale(queue)
+	if stale == nil || by.Wire != RocketMQ {
+		return true
+	}
+	if by.mayBeStale && stale.Offset == offset {
+		return false
+	}
+	state.DeleteStale(d, group.Name, queue)
+	return true
+}
+
 // CommitRead stores a RocketMQ client's offset, unless that is stale. A standby gets ErrStandby.
 func (b *Broker) CommitRead(reader *Reader, group string, queue *Queue, offset int64) (*promise.Promise, error) {
-	if reader.isStale(readerKey{group, queue.name.ID}, offset) {
-		return nil, nil
+	if !reader.commit(readerKey{group, queue.name.ID}, offset) {
+		return nil, nil //nolint:nilnil // a nil promise is one that has been kept
 	}
 	// With no holder there is no consumer, and an operator may mean to go back to that very offset.
 	_, held := b.Holder(group)

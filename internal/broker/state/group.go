@@ -27,8 +27,7 @@ type progress struct {
 	// clamps hold the queue's end after a power loss, until the group has been served from there.
 	clamps map[*Queue]int64
 	locks  map[*Queue]*Lock
-	// stale holds the offsets that consumers were moved from at a takeover.
-	stale map[*Queue]int64
+	stale  map[*Queue]*Stale
 }
 
 // Offset is a committed position.
@@ -178,7 +177,6 @@ func PutOffsets(out Emitter, group string, offsets []QueueOffset) {
 func (s *State) applyOffsets(in *codec.Decoder, _ int64) error {
 	return s.eachQueue(in, s.changeGroup(in.Bytes()), func(queue *Queue, place *progress) {
 		place.offsets[queue] = Offset{Offset: in.Int(), LeaderEpoch: int32(in.Int()), Metadata: in.Text()}
-		delete(place.stale, queue)
 	})
 }
 

@@ -30,34 +30,43 @@ func (s *State) applyHolder(in *codec.Decoder, _ int64) error {
 	return nil
 }
 
-// emitHolder must follow the offsets, which would remove the stale ones.
 func (g *Group) emitHolder(out Emitter) {
 	if g.holder.Members > 0 {
 		PutHolder(out, g.Name, g.holder)
 	}
 	for _, place := range g.topics {
-		for queue, offset := range place.stale {
-			PutStale(out, g.Name, queue, offset)
+		for queue, stale := range place.stale {
+			PutStale(out, g.Name, queue, stale.Offset)
 		}
 	}
 }
 
-// IsStale reports whether a consumer was moved from that offset to the one that the queue still has.
-func (g *Group) IsStale(queue *Queue, offset int64) bool {
-	stale, found := g.on(queue).stale[queue]
-	return found && stale == offset
+// Stale is the offset at which a RocketMQ standby has pulled from a queue.
+type Stale struct {
+	Offset int64
+	// SeenAt is when it last did, and Claimed is set once it has been moved on. Neither is durable.
+	SeenAt  int64
+	Claimed bool
 }
 
-// PutStale records the offset that a consumer was moved from. The queue's next offset removes it.
+// Stale returns a queue's stale offset, or nil.
+func (g *Group) Stale(queue *Queue) *Stale { return g.on(queue).stale[queue] }
+
+// PutStale sets a queue's stale offset, which is not negative.
 func PutStale(out Emitter, group string, queue *Queue, offset int64) {
 	out.Emit(kindStale, out.Encoder().Text(group).Count(1).Uint(queue.ID).Int(offset))
 }
 
-func (s *State) applyStale(in *codec.Decoder, _ int64) error {
+// DeleteStale removes it.
+func DeleteStale(out Emitter, group string, queue *Queue) { PutStale(out, group, queue, -1) }
+
+func (s *State) applyStale(in *codec.Decoder, time int64) error {
 	return s.eachQueue(in, s.changeGroup(in.Bytes()), func(queue *Queue, place *progress) {
 		if place.stale == nil {
-			place.stale = map[*Queue]int64{}
+			place.stale = map[*Queue]*Stale{}
 		}
-		place.stale[queue] = in.Int()
+		if place.stale[queue] = (&Stale{Offset: in.Int(), SeenAt: time}); place.stale[queue].Offset < 0 {
+			delete(place.stale, queue)
+		}
 	})
 }
