@@ -119,12 +119,10 @@ func (r reader) expect(want ...string) {
 	require.ElementsMatch(r.t, want, kafkatest.Values(Log(r.t, r.addr, r.topic, 0)), "the log of %s", r.topic)
 }
 
-// forwardingAndRefusal sends consumed records on as they are, after a batch that the broker refuses.
+// forwardingAndRefusal sends consumed records on as they are. The refusal comes last, because
+// kafka-python's idempotent producer sends nothing after one.
 func (r *run) forwardingAndRefusal() {
 	t, forwarded := r.t, r.newTopic("forwarded")
-	err := r.client.Send([]*kgo.Record{Record(forwarded.topic, "refused", "twinmq-delay", "30")})
-	require.Error(t, err, "a delay with no unit")
-
 	for i, consumed := range r.toForward {
 		value := fmt.Sprint("forwarded ", i)
 		r.send(&kgo.Record{Topic: forwarded.topic, Key: consumed.Key, Value: []byte(value), Headers: consumed.Headers})
@@ -133,4 +131,5 @@ func (r *run) forwardingAndRefusal() {
 	for i, consumed := range r.toForward {
 		require.Equal(t, Headers(consumed), Headers(forwarded.await(fmt.Sprint("forwarded ", i), 1)))
 	}
+	require.Error(t, r.client.Send([]*kgo.Record{Record(forwarded.topic, "refused", "twinmq-delay", "30")}), "a delay with no unit")
 }
