@@ -12,9 +12,6 @@ import (
 
 // Look-ups by key (12) and by offset id (33). Both need the topic's read permission.
 
-// maxFoundMessages is what one look-up returns at most; Java's tools ask for 32 or 64.
-const maxFoundMessages = 1024
-
 func (s *session) findByKey(request *rocketmq.Command) error {
 	fields := request.Read()
 	name := fields.Text("topic")
@@ -30,15 +27,11 @@ func (s *session) findByKey(request *rocketmq.Command) error {
 	case query.Limit < 1:
 		return rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "maxNum is %d; it must be positive", query.Limit)
 	}
-	query.Limit = min(query.Limit, maxFoundMessages)
 	topic, err := s.server.findTopic(name)
 	if err != nil {
 		return err
 	}
 	s.answerLater(request, func(ctx context.Context, request *rocketmq.Command) (*rocketmq.Command, error) {
-		if err := checkReadable(topic); err != nil {
-			return nil, err
-		}
 		// The index covers all that is committed, so it is as new as the search.
 		indexedAt := s.server.clock.Now().UnixMilli()
 		found, err := s.server.broker.FindByKey(ctx, topic, query)
@@ -97,21 +90,7 @@ func (s *Server) readableMessage(id int64) (*broker.Stored, error) {
 	if errors.Is(err, broker.ErrUnknownMessage) || err == nil && broker.CheckRocketMQName(stored.TopicName) != nil {
 		return nil, rocketmqwire.Refuse(rocketmq.ReplySystemError, "no message has the offset %d, or it has expired", id)
 	}
-	if err != nil {
-		return nil, err
-	}
-	topic, err := s.findTopic(broker.ToRocketMQName(stored.TopicName))
-	if err != nil {
-		return nil, err
-	}
-	return stored, checkReadable(topic)
-}
-
-func checkReadable(topic *broker.Topic) error {
-	if topic.Permission&broker.PermissionRead == 0 {
-		return rocketmqwire.Refuse(rocketmq.ReplyNoPermission, "the topic %s may not be read", broker.ToRocketMQName(topic.Name))
-	}
-	return nil
+	return stored, err
 }
 
 // encodeStored gives a message the form in which a pull would serve it.

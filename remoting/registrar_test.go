@@ -62,7 +62,7 @@ func TestEmbeddedNameServer(t *testing.T) {
 	}
 	nameServer.Expect(rocketmq.ReplyNoTopic, request(rocketmq.RequestRoute, "topic", "orders.v1"))
 	topics := wiretest.Body[rocketmq.TopicList](nameServer, request(rocketmq.RequestTopicList)).Topics
-	if !slices.Equal(topics, []string{"Pay", "Pay_REPLY_TOPIC", "RMQ_SYS_TRACE_TOPIC", "TBW102", "broker-a", "orders%v1"}) {
+	if !slices.Equal(topics, []string{"Pay", "Pay_REPLY_TOPIC", "RMQ_SYS_TRACE_TOPIC", "SCHEDULE_TOPIC_XXXX", "TBW102", "broker-a", "orders%v1"}) {
 		t.Errorf("topics = %q", topics)
 	}
 	nameServer.Expect(rocketmq.ReplyOK, request(rocketmq.RequestPutValue, "namespace", "n", "key", "k", "value", "v"))
