@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -45,6 +46,15 @@ func findMachine(t *testing.T) machine {
 			procMiB(t, "/proc/meminfo", "MemTotal")/1024, unix.ByteSliceToString(system.Release[:]), runtime.Version(),
 			cpus[0], cpus[1]),
 	}
+}
+
+// cpuTime reads a process's CPU clock, whose id Linux derives from the pid.
+func cpuTime(t *testing.T, pid int) time.Duration {
+	var used unix.Timespec
+	if err := unix.ClockGettime(int32(^pid<<3|2), &used); err != nil {
+		t.Fatal(err)
+	}
+	return time.Duration(used.Nano())
 }
 
 func memoryMiB(t *testing.T, pid int, field string) float64 {

@@ -27,8 +27,11 @@ var (
 const (
 	// A JVM's first rounds pay for its compiler, so only the last ones count.
 	rounds, countedRounds = 6, 3
+	// On one CPU a loaded JVM starves its own compiler, and is still getting faster after many rounds.
+	// So short bursts come first, each followed by a pause in which the compiler can finish.
+	warmUps, warmUpDuration, longestPause = 8, 2 * time.Second, 15 * time.Second
 	// roundDuration bounds a round's sending, and so the whole run, on a slow machine.
-	roundDuration = 15 * time.Second
+	roundDuration = 8 * time.Second
 	// idleAfter is how long a new broker is left alone before its memory is read.
 	idleAfter = 5 * time.Second
 	// startRow names the start time and idle memory for -rows.
@@ -90,7 +93,7 @@ func tableLines() (lines []line) {
 }
 
 func TestPerformance(t *testing.T) {
-	rowNames := []string{startRow}
+	rowNames := []string{startRow, timersRow}
 	for _, r := range rows {
 		rowNames = append(rowNames, r.name)
 	}
@@ -113,10 +116,17 @@ func TestPerformance(t *testing.T) {
 			}
 		}
 	}
-	if len(results) == 0 {
+	var tables []string
+	if len(results) > 0 {
+		tables = append(tables, results.markdown(tableLines()))
+	}
+	if slices.Contains(chosen, timersRow) && slices.Contains(brokers, twinMQ) {
+		t.Run(timersRow, func(t *testing.T) { tables = append(tables, measureTimers(t, m)) })
+	}
+	if len(tables) == 0 {
 		t.Fatalf("nothing was measured of the rows %v on the brokers %v", chosen, brokers)
 	}
-	fmt.Printf("\n%s\n%s\n", results.markdown(tableLines()), m.description)
+	fmt.Printf("\n%s\n%s\n", strings.Join(tables, "\n"), m.description)
 	if *messages > 0 {
 		fmt.Printf("Rounds of %d messages, instead of the method's.\n", *messages)
 	}
@@ -163,8 +173,7 @@ type benchRound struct {
 	} `json:"broker_memory"`
 }
 
-func measureRow(t *testing.T, m machine, name string, r row, results samples) {
-	b := startBroker(t, name, m.brokerCPU)
+func runBench(t *testing.T, m machine, b broker, r row, rounds, messages int, duration time.Duration) []benchRound {
 	address := b.KafkaAddr
 	if r.peer == rocketMQ {
 		address = b.NamesrvAddr
@@ -173,8 +182,8 @@ func measureRow(t *testing.T, m machine, name string, r row, results samples) {
 		[]string{"--cpu-list", m.loadCPU, harness.Binary(t), "bench"}, strings.Fields(r.arguments),
 		[]string{
 			"--addr", address, "--broker-pid", strconv.Itoa(b.pid), "--partitions", "16", "--payload", "random",
-			"--rounds", strconv.Itoa(rounds), "--messages", strconv.Itoa(cmp.Or(*messages, r.messages)),
-			"--duration", roundDuration.String(), "--keep-topic", "--output", "json",
+			"--rounds", strconv.Itoa(rounds), "--messages", strconv.Itoa(messages),
+			"--duration", duration.String(), "--keep-topic", "--output", "json",
 		})...)
 	var complaints bytes.Buffer
 	command.Stderr = &complaints
@@ -188,15 +197,35 @@ func measureRow(t *testing.T, m machine, name string, r row, results samples) {
 	if err := json.Unmarshal(output, &report); err != nil || len(report.Rounds) != rounds {
 		t.Fatalf("the report does not hold %d rounds (%v):\n%s", rounds, err, output)
 	}
+	return report.Rounds
+}
 
-	for i, round := range report.Rounds {
+// awaitQuiet returns when the broker has used under a tenth of a CPU for a moment.
+func awaitQuiet(t *testing.T, pid int) {
+	const moment = 300 * time.Millisecond
+	for deadline := time.Now().Add(longestPause); time.Now().Before(deadline); {
+		before := cpuTime(t, pid)
+		if time.Sleep(moment); cpuTime(t, pid)-before < moment/10 {
+			return
+		}
+	}
+}
+
+func measureRow(t *testing.T, m machine, name string, r row, results samples) {
+	b, count := startBroker(t, name, m.brokerCPU), cmp.Or(*messages, r.messages)
+	for range warmUps {
+		runBench(t, m, b, r, 1, max(count/10, 1), warmUpDuration)
+		awaitQuiet(t, b.pid)
+	}
+	measured := runBench(t, m, b, r, rounds, count, roundDuration)
+	for i, round := range measured {
 		if round.Messages == 0 || round.Send.BrokerCPU == 0 {
-			t.Fatalf("round %d lacks its messages or the broker's CPU:\n%s", i+1, output)
+			t.Fatalf("round %d lacks its messages or the broker's CPU: %+v", i+1, round)
 		}
 		t.Logf("round %d: %d messages at %.0f a second; CPU µs each: broker %.2f, load %.2f; %d refused as busy",
 			i+1, round.Messages, round.Send.MessagesPerSecond, round.Send.BrokerCPU, round.Send.LoadCPU, round.BusyRefusals)
 	}
-	for _, round := range report.Rounds[rounds-countedRounds:] {
+	for _, round := range measured[rounds-countedRounds:] {
 		results.add(name, r.title, brokerCPU, round.Send.BrokerCPU)
 		results.add(name, r.title, throughput, round.Send.MessagesPerSecond)
 		results.add(name, r.title, acknowledgement, round.Acknowledgement.P99)
