@@ -27,8 +27,9 @@ type Parcel struct {
 // takes the record's item.
 func Unpack(batch kafka.Batch, record *kafka.Record, items *codec.Decoder) *Parcel {
 	p := &Parcel{record: kafka.Record{Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value)}, timestamp: batch.Timestamp(record)}
+	var orders Orders
 	for name, value := range record.Headers.All() {
-		if new(Orders).field(name) == nil {
+		if orders.field(name) == nil {
 			p.record.Headers.Add(name, value)
 		}
 	}

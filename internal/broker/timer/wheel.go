@@ -15,12 +15,12 @@ import (
 
 const (
 	// The wheel loads the next slot when less than leadMillis of timers are in memory.
-	slotMillis, leadMillis = 2000, 1000
+	slotMillis, leadMillis = 500, 500
 	// maxLoaded bounds one load, and so the wheel's memory however many timers share a moment.
 	maxLoaded = 1 << 15
 )
 
-// Wheel orders timers by their due time. Only the next few seconds are in memory. The far slots are
+// Wheel orders timers by their due time. Only the next second is in memory. The far slots are
 // on disk: a timer's due time is one of its keys in the store's index, which keeps keys sorted.
 //
 // Offer may be called from any goroutine, and all else from one.

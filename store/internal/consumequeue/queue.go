@@ -190,17 +190,18 @@ func (q *Queue) Scan(offset int64, visit func(Entry) (more bool, err error)) err
 	defer pages.Put(page)
 	number, near := q.takeHint(offset)
 	if !near {
-		number, near = q.guess(page, offset)
-	}
-	if !near {
-		var err error
-		if number, err = q.search(page, func(entry *Entry) bool { return entry.EndOffset() > offset }); err != nil {
-			return err
-		}
+		number = q.guess(offset)
 	}
 	// Many readers want one batch only.
 	for limit := int64(2); ; limit = min(max(2*limit, pageEntries), longPageEntries) {
 		entries, first, err := q.read(page, number, limit)
+		if !near && (len(entries) == 0 || entries[0].BaseOffset > offset || offset-entries[0].BaseOffset >= pageEntries) {
+			if number, err = q.search(page, func(entry *Entry) bool { return entry.EndOffset() > offset }); err != nil {
+				return err
+			}
+			entries, first, err = q.read(page, number, limit)
+		}
+		near = true
 		if len(entries) == 0 {
 			return err
 		}
@@ -217,14 +218,14 @@ func (q *Queue) Scan(offset int64, visit func(Entry) (more bool, err error)) err
 	}
 }
 
-// guess finds an entry at once in a queue whose batches are all of a size, as those of timers are.
-func (q *Queue) guess(page *page, offset int64) (number int64, found bool) {
-	live := q.snapshot()
-	if live.first == live.count {
-		return 0, false
+// guess returns the number of an offset's entry if all batches are of a size, as those of timers are.
+func (q *Queue) guess(offset int64) int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.first == q.count {
+		return q.first
 	}
-	entries, number, _ := q.read(page, live.first+Guess(&live.head, &live.last, live.count-live.first, offset), 1)
-	return number, len(entries) > 0 && entries[0].BaseOffset <= offset && offset-entries[0].BaseOffset < pageEntries
+	return q.first + Guess(&q.head, &q.last, q.count-q.first, offset)
 }
 
 // takeHint finds an entry at or shortly before an offset. Each entry spans at least one offset, so

@@ -3,6 +3,7 @@ package keyindex
 import (
 	"math/bits"
 	"slices"
+	"sync/atomic"
 )
 
 const (
@@ -22,6 +23,8 @@ type memtable struct {
 type chunk struct {
 	entries [chunkEntries]Entry
 	older   [chunkEntries]int32
+	// minKey spares a search for near timers the chunks that hold only hashes and far ones.
+	minKey atomic.Uint64
 }
 
 func bucket(key uint64) uint64 {
@@ -38,7 +41,9 @@ func (m *memtable) add(entry Entry) {
 		m.chunks = append(m.chunks, new(chunk))
 	}
 	last, head := m.chunks[len(m.chunks)-1], &m.heads[bucket(entry.Key)]
-	m.count++
+	if m.count++; slot == 0 || entry.Key < last.minKey.Load() {
+		last.minKey.Store(entry.Key)
+	}
 	last.entries[slot], last.older[slot], *head = entry, *head, int32(m.count)
 }
 
@@ -51,9 +56,14 @@ func (m *memtable) appendRange(found []Entry, span Span) []Entry {
 		return found
 	}
 	if span.From.Key != span.To.Key {
-		for number := range m.count {
-			if entry := m.at(number); span.holds(entry) {
-				found = append(found, *entry)
+		for number, searched := range m.chunks {
+			if searched.minKey.Load() > span.To.Key {
+				continue
+			}
+			for index := range min(chunkEntries, m.count-number*chunkEntries) {
+				if entry := &searched.entries[index]; entry.Key <= span.To.Key && span.holds(entry) {
+					found = append(found, *entry)
+				}
 			}
 		}
 		return found
