@@ -22,7 +22,7 @@ for client in kafka rocketmq4 rocketmq5 spring mqadmin; do
 done
 classpath checkstyle
 java -XX:TieredStopAtLevel=1 --class-path "$(cat "$cache/checkstyle.classpath")" \
-	com.puppycrawl.tools.checkstyle.Main -c "$here/java/checkstyle.xml" "$here"/java/*/*.java
+	com.puppycrawl.tools.checkstyle.Main -c "$here/java/checkstyle.xml" "$here"/java/*/*.java "$here"/../../internal/filter/testdata/*.java
 
 echo "Python: ruff, mypy"
 [ -x "$cache/python/bin/pip" ] || python3 -m venv "$cache/python"

@@ -148,7 +148,7 @@ func parseDouble(text []byte) value {
 		number.double = math.Inf(1)
 	default:
 		length := measureDouble(source)
-		if suffix := source[length:]; length == 0 || len(suffix) > 1 || !strings.Contains("fFdD", suffix) {
+		if suffix := source[length:]; length == 0 || len(suffix) > 1 || strings.Trim(suffix, "fFdD") != "" {
 			return failure
 		}
 		number.double, _ = strconv.ParseFloat(source[:length], 64) // too large is infinite, as in Java
