@@ -107,9 +107,9 @@ func Run(t *testing.T, connect func(harness.Target) Client) {
 	for i, s := range subscriptions[1:] {
 		log.awaitCommitted(s, client)
 		// A survivor may read the new match before it learns that it must rejoin, and then reads it again.
-		survivor := members[1+i]
+		survivor, newest := members[1+i], log.matches[before]
 		log.expect(s, Member{Received: func() []Delivery {
-			return slices.CompactFunc(survivor.Received(), func(a, b Delivery) bool { return a == b && a == log.matches[before] })
+			return slices.CompactFunc(survivor.Received(), func(a, b Delivery) bool { return a == newest && b == newest })
 		}}, log.matches)
 	}
 }
