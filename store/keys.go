@@ -45,6 +45,14 @@ func (k Keys) All() iter.Seq2[uint64, int32] {
 // IndexEntry says that a message had a key. The message may be gone, so its user checks it.
 type IndexEntry = keyindex.Entry
 
+// indexKeys enters a batch's keys, given the entry of its first message. It is a function of its own
+// because inside dispatch's closure the loop would allocate for every batch.
+func (s *Store) indexKeys(keys Keys, first IndexEntry) {
+	for key, delta := range keys.All() {
+		s.index.Add(IndexEntry{Key: key, Time: first.Time, Queue: first.Queue, Offset: first.Offset + int64(delta)})
+	}
+}
+
 // IndexSpan selects entries by key, then by store time, queue and offset.
 type IndexSpan = keyindex.Span
 

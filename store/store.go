@@ -210,9 +210,7 @@ func (s *Store) dispatch(facts []byte, attachments []attachment, end commitlog.C
 		case KindBatch:
 			queue, entry := indexEntry(fact, end.Stamp, end.Position-int64(size-at), length)
 			// Keys first, so that whoever sees the message can find it.
-			for key, delta := range fact.Keys().All() {
-				s.index.Add(IndexEntry{Key: key, Time: end.Time, Queue: queue, Offset: entry.BaseOffset + int64(delta)})
-			}
+			s.indexKeys(fact.Keys(), IndexEntry{Time: end.Time, Queue: queue, Offset: entry.BaseOffset})
 			s.queues.Queue(queue).Append(entry)
 		case KindTrim:
 			s.queues.Queue(binary.BigEndian.Uint64(fact.Body)).Trim(int64(binary.BigEndian.Uint64(fact.Body[8:])))
