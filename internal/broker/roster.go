@@ -195,7 +195,7 @@ func (b *Broker) settleRoster(r *roster) {
 
 func (b *Broker) logStandby(r *roster, member Member) {
 	b.options.Logger.Info("a consumer is on standby", "group", r.name, "client", member.ClientID, "host", member.Host,
-		"standby", member.Party.String(), "holder", r.holder().String())
+		"standby", member.String(), "holder", r.holder().String())
 }
 
 // Holder returns the party that holds a group, if one does. It is loop-safe, like all that reads a roster.
