@@ -70,7 +70,8 @@ public final class Oracle {
         }
         try {
             Token second = parser.getNextToken();
-            return "-".equals(second.image) && second.beginLine == next.beginLine && second.beginColumn == next.beginColumn + 1;
+            return "-".equals(second.image) && second.beginLine == next.beginLine
+                && second.beginColumn == next.beginColumn + 1;
         } catch (TokenMgrError notAToken) {
             return false;
         }
