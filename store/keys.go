@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/store/internal/archive"
 	"github.com/twinmq/twinmq/store/internal/keyindex"
 )
 
@@ -86,12 +87,24 @@ func (s *Store) withIndexRebuild(use func() error) error {
 	return use()
 }
 
-// eachKey passes over a batch that cannot be read: its key would lead to nothing readable either.
+// eachKey passes over what cannot be read: its keys would lead to nothing readable either.
 func (q Queue) eachKey(add func(IndexEntry) error) error {
+	from, end := q.Bounds()
+	for {
+		err := q.eachKeyFrom(&from, end, add)
+		files := q.archived(from)
+		if !errors.Is(err, archive.ErrDamaged) || len(files) == 0 {
+			return err
+		}
+		q.store.options.Logger.Error("left the rest of an archive file out of the key index", "error", err)
+		from = files[0].Last.EndOffset()
+	}
+}
+
+func (q Queue) eachKeyFrom(from *int64, end int64, add func(IndexEntry) error) error {
 	scratch := buffer.Get(0)
 	defer scratch.Release()
-	start, end := q.Bounds()
-	return q.Scan(start, func(location Location) (bool, error) {
+	return q.Scan(*from, func(location Location) (bool, error) {
 		scratch.Bytes = scratch.Bytes[:0]
 		batch, err := q.Load(location, scratch)
 		if now, _ := q.Bounds(); err != nil && !isDamage(err) && location.EndOffset() > now {
@@ -102,6 +115,7 @@ func (q Queue) eachKey(add func(IndexEntry) error) error {
 				return false, err
 			}
 		}
-		return location.EndOffset() < end, nil
+		*from = location.EndOffset()
+		return *from < end, nil
 	})
 }

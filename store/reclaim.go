@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -55,8 +56,8 @@ func (s *Store) Reclaim(ctx context.Context, wanted Reclamation) (blocked bool, 
 	if roll {
 		s.log.Roll()
 	}
-	for index := 0; index < len(queues) && archiveError == nil; index++ {
-		archiveError = queues[index].archiveBefore(ctx, cut, &wanted)
+	for index := 0; index < len(queues) && ctx.Err() == nil && !errors.Is(archiveError, ErrDiskFull); index++ {
+		archiveError = cmp.Or(queues[index].archiveBefore(ctx, cut, &wanted), archiveError)
 	}
 
 	s.maintenance.Lock()
@@ -70,7 +71,8 @@ func (s *Store) Reclaim(ctx context.Context, wanted Reclamation) (blocked bool, 
 		indexWaits, err = s.index.Maintain(s.isLive(&wanted), checkpoints)
 		return err
 	})
-	blocked = roll || archiveWaits || indexWaits || s.log.HasSegmentBefore(s.queues.Floor(s.committedEnd.Load()))
+	// Runs are replaced all the time, and can wait for the checkpoints that come anyway.
+	blocked = roll || archiveWaits || indexWaits && s.scarce() || s.log.HasSegmentBefore(s.queues.Floor(s.committedEnd.Load()))
 	return blocked, errors.Join(err, archiveError, indexError)
 }
 
@@ -120,7 +122,7 @@ func (s *Store) chooseCut(queues []Queue, wanted *Reclamation) (cut int64, roll 
 		return 0, dead > max(live, smallestRolled) && (dead > deadToRoll || s.scarce() || expired(starts[0]))
 	}
 	for _, next := range starts[1:] {
-		if next > end || cut > 0 && next-starts[0] > passBytes || !wasteful && !expired(next) {
+		if next > end || cut > 0 && (next-starts[0] > passBytes || s.scarce()) || !wasteful && !expired(next) {
 			break
 		}
 		cut = next
@@ -137,14 +139,17 @@ func (q Queue) archiveBefore(ctx context.Context, cut int64, wanted *Reclamation
 		return nil
 	}
 	start, _ := q.Bounds()
-	from, old := head.BaseOffset, q.archived(start)
-	if old = old[max(len(old)-1, 0):]; len(old) > 0 && old[0].IndexAt < q.store.archiveFileSize()/smallFileShare {
-		from = old[0].First.BaseOffset
-	} else if len(old) > 0 {
-		from, old = max(from, old[0].Last.EndOffset()), nil
+	within := func(location *Location) bool { return location.File != 0 || location.Position < cut }
+	from, files := head.BaseOffset, q.archived(start)
+	if last := files[max(len(files)-1, 0):]; len(last) > 0 {
+		// Extending is only tidier, so a file that is damaged or has no room for a copy is left as it is.
+		small := last[0].IndexAt < q.store.archiveFileSize()/smallFileShare
+		if small && !q.store.scarce() && q.rewrite(ctx, last[0].First.BaseOffset, last, wanted, within) == nil {
+			return q.advance(cut)
+		}
+		from = max(from, last[0].Last.EndOffset())
 	}
-	err := q.rewrite(ctx, from, old, wanted, func(location *Location) bool { return location.File != 0 || location.Position < cut })
-	if err != nil {
+	if err := q.rewrite(ctx, from, nil, wanted, within); err != nil {
 		return err
 	}
 	return q.advance(cut)
@@ -188,7 +193,7 @@ func isDamage(err error) bool {
 
 // pruneArchive drops the files that hold nothing live, and rewrites those of a sparse queue that are
 // mostly dead.
-func (s *Store) pruneArchive(ctx context.Context, wanted *Reclamation) error {
+func (s *Store) pruneArchive(ctx context.Context, wanted *Reclamation) (err error) {
 	for id, files := range s.archive.All() {
 		index := s.queues.Find(id)
 		if index == nil {
@@ -203,12 +208,9 @@ func (s *Store) pruneArchive(ctx context.Context, wanted *Reclamation) error {
 			case to <= start || left == 0:
 				s.archive.Replace(id, old, nil)
 			case 2*left < file.Count:
-				err := queue.rewrite(ctx, from, old, wanted, func(location *Location) bool { return location.File == file.Number() })
-				if err != nil {
-					return err
-				}
+				err = cmp.Or(queue.rewrite(ctx, from, old, wanted, func(location *Location) bool { return location.File == file.Number() }), err)
 			}
 		}
 	}
-	return nil
+	return err
 }

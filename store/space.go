@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"path/filepath"
 	"sync/atomic"
 )
@@ -23,6 +24,9 @@ const (
 // space counts down the free bytes between two measurements.
 type space struct {
 	free, total, margin atomic.Int64
+	// headroom is kept beside the margin for the archive, which must hold a front segment's live
+	// batches before that segment can go.
+	headroom atomic.Int64
 	// Used only by MeasureSpace.
 	measured, hasBallast bool
 }
@@ -40,6 +44,9 @@ func (s *Store) MeasureSpace() error {
 	}
 	margin := min(max(total/16, smallestMargin), largestMargin) + min(queueMargin*int64(s.queues.Count()), total/4)
 	s.space.margin.Store(margin)
+	if s.space.headroom.Store(0); s.log != nil && s.log.HasSegmentBefore(math.MaxInt64) {
+		s.space.headroom.Store(min(s.options.SegmentSize, total/8))
+	}
 	s.space.free.Store(free)
 	s.space.total.Store(total)
 	switch {
@@ -67,7 +74,9 @@ func (s *Store) makeBallast(path string, size int64) error {
 
 // Reserve claims disk for messages of that size before they are decided. Other facts claim nothing:
 // they live off the margin, so that consumers and deletions go on when the disk is full.
-func (s *Store) Reserve(size int) error { return s.reserve(size, s.space.margin.Load()) }
+func (s *Store) Reserve(size int) error { return s.reserve(size, s.space.kept()) }
+
+func (s *space) kept() int64 { return s.margin.Load() + s.headroom.Load() }
 
 func (s *Store) reserve(size int, margin int64) error {
 	// Each batch also costs its fact's framing and an index entry.
@@ -86,7 +95,7 @@ func (s *Store) DiskUse() float64 {
 }
 
 // Full reports whether even a small message would be refused.
-func (s *Store) Full() bool { return s.space.free.Load() < s.space.margin.Load()+4096 }
+func (s *Store) Full() bool { return s.space.free.Load() < s.space.kept()+4096 }
 
 // scarce reports whether the disk is full or close to it.
-func (s *Store) scarce() bool { return s.space.free.Load() < 2*s.space.margin.Load() }
+func (s *Store) scarce() bool { return s.space.free.Load() < s.space.kept()+s.space.margin.Load() }

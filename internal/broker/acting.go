@@ -21,9 +21,9 @@ const maxActingSize = 128 << 20
 type actingBatch struct {
 	// ordinary has the other records at their own offset deltas, which leaves holes. It has no
 	// Records if there are none.
-	ordinary store.Batch
-	steps    []actingStep
-	size     int
+	ordinary   store.Batch
+	steps      []actingStep
+	size, keys int
 	// timers and halves count what the steps may add. searches is set if one needs the disk.
 	timers, halves    int
 	searches, cancels bool
@@ -80,7 +80,7 @@ func (b *Broker) takeApart(topic *Topic, queue *Queue, sent *store.Batch, payloa
 	header := sent.Records.Header()
 	header.Attributes, header.Producer, header.RecordCount = header.Attributes.Uncompressed(), kafka.NoProducer, 0
 	header.MaxTimestamp = noTimestamp
-	records := make(kafka.Batch, kafka.BatchHeaderSize)
+	records := append(kafka.Batch(nil), sent.Records[:kafka.BatchHeaderSize]...)
 	var record kafka.Record
 	for len(payload) > 0 {
 		rest, _ := record.Cut(payload)
@@ -91,7 +91,8 @@ func (b *Broker) takeApart(topic *Topic, queue *Queue, sent *store.Batch, payloa
 			}
 		} else {
 			// The batch ends with its last ordinary record: not every client can cross a hole at the end.
-			records, header.Span = append(records, payload[:len(payload)-len(rest)]...), record.OffsetDelta+1
+			records = append(records, payload[:len(payload)-len(rest)]...)
+			header.Span = record.OffsetDelta + 1
 			header.RecordCount, header.MaxTimestamp = header.RecordCount+1, max(header.MaxTimestamp, sent.Records.Timestamp(&record))
 		}
 		payload = rest
@@ -131,7 +132,10 @@ func (b *Broker) addStep(batch *actingBatch, topic *Topic, queue *Queue, sent ka
 func (a *actingBatch) count(message *held) error {
 	const stepOverhead = 256
 	if a.size += stepOverhead; message != nil {
-		a.size += message.batch.Size()
+		a.size, a.keys = a.size+message.batch.Size(), a.keys+message.batch.Keys.Len()
+	}
+	if a.keys+a.ordinary.Keys.Len() > maxKeysPerBatch {
+		return fmt.Errorf("a batch may have %d keys and ids", maxKeysPerBatch)
 	}
 	if a.size > maxActingSize {
 		return fmt.Errorf("the deferred and retried records of one batch may take %d bytes; send smaller batches", maxActingSize)
@@ -141,9 +145,12 @@ func (a *actingBatch) count(message *held) error {
 
 // search finds the timers to cancel and loads the messages to retry.
 func (b *Broker) search(topic *Topic, batch *actingBatch) (err error) {
-	for index := 0; index < len(batch.steps) && err == nil; index++ {
+	// The steps are decided at once, so the last cancellation of an id can do the work of all.
+	searched := map[string]bool{}
+	for index := len(batch.steps) - 1; index >= 0 && err == nil; index-- {
 		switch step := &batch.steps[index]; {
-		case step.action == actionCancel:
+		case step.action == actionCancel && !searched[step.id]:
+			searched[step.id] = true
 			step.delayed, err = b.findDelayed(topic, step.id)
 		case step.source != nil:
 			if step.message, err = b.planSource(topic, &step.orders); err == nil {
@@ -225,5 +232,5 @@ func (b *Broker) emitHeld(d *sequencer.Decision, queue *state.Queue, message *he
 	if given.halfGroup != "" {
 		return b.emitHalf(d, queue, message, given, native), 0
 	}
-	return b.emitTimer(d, message, b.startTime(d))
+	return b.emitTimer(d, message, b.startTime())
 }

@@ -142,11 +142,15 @@ func (b *Broker) emitDeferred(d *sequencer.Decision, message *held, keys store.K
 	return offset
 }
 
-// startTime is when a delay that is decided now begins. It reads the clock and rounds up, because a
-// decision's own time may lie before the request's arrival.
-func (b *Broker) startTime(d *sequencer.Decision) int64 {
+// startTime is when a delay that is decided now begins. It reads the clock and rounds up: a decision's
+// own time may lie before the request's arrival or, if the clock was once wrong, far ahead. Only over
+// a small step back do delays keep their order, or a corrected clock would make all of them late.
+func (b *Broker) startTime() int64 {
+	const smallStepMillis = 5000
 	now := b.options.Clock.Now().Add(time.Millisecond - 1).UnixMilli()
-	b.deferred.lastStart = max(b.deferred.lastStart, now, d.Now())
+	if last := b.deferred.lastStart; now > last || last-now > smallStepMillis {
+		b.deferred.lastStart = now
+	}
 	return b.deferred.lastStart
 }
 

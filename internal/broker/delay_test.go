@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/clock"
 	"github.com/twinmq/twinmq/protocol/kafka"
 )
 
@@ -89,6 +90,19 @@ func TestDelaysAreNeverEarlyAndKeepTheirOrder(t *testing.T) {
 	equal(t, "whether a record's timestamp is its release time", messages[1].BornTime >= start+5000, true)
 	equal(t, "a native message's born time", messages[3].BornTime, 42)
 	expectPairs(t, mapOf(messages[3].Properties.All()), "DELAY", "2")
+}
+
+func TestClockThatWasOnceAheadDelaysNothing(t *testing.T) {
+	n := newNode(t, broker.Options{})
+	n.create("orders", 1, nil)
+	n.clock.Advance(300 * 24 * time.Hour)
+	n.act("orders", withHeaders("ahead", "twinmq-delay", "1h"))
+	n.clock = clock.NewManual(epoch)
+	n.options.Clock = n.clock
+	n.restart()
+	n.act("orders", withHeaders("soon", "twinmq-delay", "1s"))
+	n.awaitEnd("orders", 1, 10*time.Millisecond)
+	n.expectValues("orders", []string{"soon"})
 }
 
 func TestMixedBatchKeepsItsOffsetsAndIsIdempotent(t *testing.T) {

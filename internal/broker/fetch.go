@@ -58,7 +58,7 @@ func (b *Broker) scan(queue *Queue, next *int64, visit func(store.Location) (boo
 	offset := *next
 	end, err := queue.checkOffset(offset)
 	if err == nil && queue.holdsChecks() {
-		defer func() { queue.noteRead(*next, b.now()) }()
+		defer func() { queue.readers.note(offset, *next, b.now()) }()
 	}
 	if err != nil || offset == end {
 		return err

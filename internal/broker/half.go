@@ -1,38 +1,12 @@
 package broker
 
 import (
-	"cmp"
-	"context"
 	"fmt"
-	"strings"
-	"sync/atomic"
 
-	"github.com/twinmq/twinmq/internal/broker/mapping"
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
 	"github.com/twinmq/twinmq/internal/broker/state"
-	"github.com/twinmq/twinmq/internal/broker/timer"
 	"github.com/twinmq/twinmq/internal/promise"
-	"github.com/twinmq/twinmq/store"
 )
-
-const (
-	checksPerRound = 256
-	// listeningMillis is how long after a read a check topic counts as listened to.
-	listeningMillis = 2000
-	// idleCheckMillis is the longest pause before looking again for someone to check with.
-	idleCheckMillis = 1000
-)
-
-// Checker checks half messages back on the RocketMQ wire. Neither method may block.
-type Checker interface {
-	// Listens reports whether a producer of the group is connected.
-	Listens(group string) bool
-	// Check asks one of them, and reports whether the question left.
-	Check(group string, half *Stored) bool
-}
-
-// SetChecker gives the broker its way to RocketMQ producers.
-func (b *Broker) SetChecker(checker Checker) { b.deferred.checker.Store(&checker) }
 
 // emitHalf defers a half message, unless one with its id awaits a verdict. It returns the offset.
 func (b *Broker) emitHalf(d *sequencer.Decision, queue *state.Queue, message *held, given *orders, native bool) int64 {
@@ -41,7 +15,7 @@ func (b *Broker) emitHalf(d *sequencer.Decision, queue *state.Queue, message *he
 	}
 	offset := b.emitDeferred(d, message, nil)
 	state.PutHalf(d, &state.Half{
-		Offset: offset, At: b.startTime(d) + given.checkAfter, Queue: queue, ID: given.id, Group: given.halfGroup, Native: native, Copy: state.NoCopy,
+		Offset: offset, At: b.startTime() + given.checkAfter, Queue: queue, ID: given.id, Group: given.halfGroup, Native: native, Copy: state.NoCopy,
 	})
 	return offset
 }
@@ -54,7 +28,7 @@ func (b *Broker) emitVerdict(d *sequencer.Decision, half *state.Half, commit boo
 		return false
 	case commit:
 		committed := *half
-		committed.Stage, committed.At = state.Committed, b.startTime(d)
+		committed.Stage, committed.At = state.Committed, b.startTime()
 		state.PutHalf(d, &committed)
 	default:
 		state.Settle(d, half.Offset)
@@ -64,19 +38,11 @@ func (b *Broker) emitVerdict(d *sequencer.Decision, half *state.Half, commit boo
 
 // undecidedHalf finds the half message that an action on a topic means. In the topic of parked ones,
 // that is the only one parked under the id.
-func (b *Broker) undecidedHalf(topic *state.Topic, id string) (found *state.Half) {
-	if topic.Name != ParkedTopic {
-		return b.state.Deferred.Undecided(topic, id)
+func (b *Broker) undecidedHalf(topic *state.Topic, id string) *state.Half {
+	if topic.Name == ParkedTopic {
+		return b.state.Deferred.OnlyParked(id)
 	}
-	for _, half := range b.state.Deferred.Halves {
-		if half.Stage == state.Parked && half.ID == id {
-			if found != nil {
-				return nil
-			}
-			found = half
-		}
-	}
-	return found
+	return b.state.Deferred.Undecided(topic, id)
 }
 
 // Settle gives a RocketMQ producer's verdict on the half message with that message id, group and
@@ -104,158 +70,4 @@ func (b *Broker) Settle(messageID int64, group, id string, commit bool) (*promis
 func (b *Broker) ignore(asked action, scope, name, id string) {
 	b.deferred.ignoredActions.Add(1)
 	b.options.Logger.Info("an action found nothing pending, and is ignored", "action", string(asked), scope, name, "id", id)
-}
-
-// readers is what a check topic's queue knows of those who read it. It is not durable: a reader's next
-// fetch shows again how far it has come.
-type readers struct {
-	servedTo, lastRead atomic.Int64
-}
-
-func (q *Queue) noteRead(next, now int64) {
-	q.readers.lastRead.Store(now)
-	for {
-		if served := q.readers.servedTo.Load(); served >= next || q.readers.servedTo.CompareAndSwap(served, next) {
-			return
-		}
-	}
-}
-
-func (q *Queue) holdsChecks() bool { return strings.HasPrefix(q.TopicName, CheckPrefix) }
-
-// checkStep is what one round does about a half message.
-type checkStep struct {
-	before *state.Half
-	after  state.Half
-	// copy, if it has records, goes to the first queue of topic.
-	copy  store.Batch
-	topic *Topic
-}
-
-// checkDue checks back one round of half messages.
-func (b *Broker) checkDue(ctx context.Context) (next int64, err error) {
-	checks, now := b.deferred.checks, b.now()
-	items := checks.Take(now, checksPerRound)
-	if len(items) > 0 {
-		if err := b.checkAll(ctx, items, now); err != nil {
-			checks.Add(items...)
-			return 0, err
-		}
-	}
-	next, _ = checks.Next()
-	return next, nil
-}
-
-func (b *Broker) checkAll(ctx context.Context, items []timer.Item, now int64) error {
-	var due []*state.Half
-	err := b.sequencer.Commit(ctx, func(*sequencer.Decision) error {
-		for _, item := range items {
-			if half := b.state.Deferred.Halves[item.Offset]; half != nil && half.Stage == state.Checking && half.At <= now {
-				due = append(due, half)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	var last *promise.Promise
-	for _, half := range due {
-		step, err := b.planCheck(ctx, half, now)
-		pause := min(ceilMillis(b.options.HalfCheckInterval), idleCheckMillis)
-		if err != nil && ctx.Err() == nil {
-			b.options.Logger.Error("cannot check a half message; the others go on", "group", half.Group, "id", half.ID, "error", err)
-			pause = ceilMillis(b.options.HalfCheckInterval)
-		}
-		if err != nil || step.after == *half {
-			b.deferred.checks.Add(timer.Item{Due: now + pause, Offset: half.Offset})
-			continue
-		}
-		gate, err := b.sequencer.Decide(func(d *sequencer.Decision) error { return b.decideCheck(d, step) })
-		// An earlier promise that breaks has settled before a later decision can be taken.
-		if _, broken := last.Result(); err != nil || broken != nil {
-			return cmp.Or(err, broken)
-		}
-		last = gate
-	}
-	return last.Wait(ctx)
-}
-
-// planCheck counts a check that has been read since the last round, then parks the message or checks
-// it again: on the wire that sent it, or on the other if only that has a listener.
-func (b *Broker) planCheck(ctx context.Context, half *state.Half, now int64) (step *checkStep, err error) {
-	step = &checkStep{before: half, after: *half}
-	after, next := &step.after, now+ceilMillis(b.options.HalfCheckInterval)
-	kafkaListens := false
-	if topic := b.Topic(CheckPrefix + half.Group); topic == nil {
-		after.Copy = state.NoCopy
-	} else {
-		queue := topic.Queues[0]
-		kafkaListens = queue.stored.Watched() || now-queue.readers.lastRead.Load() < listeningMillis
-		if start, end := queue.Bounds(); half.Copy < start || half.Copy >= end {
-			after.Copy = state.NoCopy
-		} else if half.Copy < queue.readers.servedTo.Load() {
-			after.Copy, after.Checks = state.NoCopy, half.Checks+1
-			// If it was read late, its reader still gets a whole interval to answer.
-			if now-half.At >= min(next-now, idleCheckMillis) {
-				after.At = next
-				return step, nil
-			}
-		}
-	}
-	var checker Checker
-	if set := b.deferred.checker.Load(); set != nil && (half.Native || !kafkaListens) && (*set).Listens(half.Group) {
-		checker = *set
-	}
-	target := CheckPrefix + half.Group
-	if after.Checks >= b.options.HalfCheckMax {
-		target, checker, next, after.Stage = ParkedTopic, nil, now, state.Parked
-	} else if checker == nil && (after.Copy != state.NoCopy || half.Native && !kafkaListens) {
-		return step, nil
-	}
-	parcel, message, err := b.loadParcel(half.Offset)
-	if parcel == nil {
-		return &checkStep{after: *half}, err
-	}
-	origin := b.TopicByID(message.topicID)
-	if origin == nil {
-		return &checkStep{after: *half}, nil
-	}
-	parcel.MarkHalf(origin.Name, half.Group)
-	if checker != nil {
-		if checker.Check(half.Group, storedDeferred(parcel, message, origin, half.Offset)) {
-			after.At, after.Checks = next, after.Checks+1
-		}
-		return step, nil
-	}
-	if step.topic, err = b.EnsureTopic(ctx, target); err == nil {
-		step.copy, after.At = parcel.Pack(step.topic.indexer()), next
-		mapping.Release(&step.copy, now, step.topic.effective.logAppendTime)
-	}
-	return step, err
-}
-
-func (b *Broker) decideCheck(d *sequencer.Decision, step *checkStep) error {
-	if b.state.Deferred.Halves[step.before.Offset] != step.before {
-		// A verdict came first, or the state was reloaded; in that case the next round finds it due.
-		b.deferred.checks.Add(timer.Item{Due: step.before.At, Offset: step.before.Offset})
-		return nil
-	}
-	if step.copy.Records != nil {
-		topic := b.state.TopicsByID[step.topic.ID]
-		if topic == nil {
-			return step.topic.Queues[0].deleted()
-		}
-		if err := d.Reserve(step.copy.Size()); err != nil {
-			return err
-		}
-		queue := topic.Queue(0)
-		step.after.Copy = queue.Next
-		d.EmitBatch(queue.ID, queue.Next, &step.copy)
-	}
-	if step.after.Stage == state.Parked {
-		b.options.Logger.Warn("parked a half message that got no verdict", "group", step.after.Group, "id", step.after.ID, "checks", step.after.Checks)
-	}
-	state.PutHalf(d, &step.after)
-	return nil
 }

@@ -119,6 +119,16 @@ func TestKafkaChecksCountOnlyWhenReadAndThenPark(t *testing.T) {
 	n.expectValues("orders", []string{"a"})
 }
 
+func TestCheckThatAReaderSkipsDoesNotCount(t *testing.T) {
+	n := newNode(t, broker.Options{HalfCheckMax: 1})
+	n.create("orders", 1, nil)
+	n.act("orders", halfRecord("a"))
+	n.awaitEnd(".CHECK.pay", 1, 100*time.Millisecond)
+	n.values(".CHECK.pay", 1)
+	n.awaitEnd(".CHECK.pay", 2, 100*time.Millisecond)
+	equal(t, "the number parked", n.deferrals().Parked, 0)
+}
+
 func TestChecksCrossToTheWireThatListens(t *testing.T) {
 	n := newNode(t, broker.Options{HalfCheckMax: 3, Retention: time.Hour})
 	n.create("orders", 1, nil)

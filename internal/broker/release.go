@@ -54,13 +54,14 @@ func (b *Broker) work(ctx context.Context, job string, changed promise.Signal, s
 // releaseDue delivers one round of committed half messages and one of timers that are due.
 func (b *Broker) releaseDue(ctx context.Context) (next int64, err error) {
 	wheel, verdicts := b.deferred.wheel, b.deferred.verdicts
-	if err := b.release(ctx, verdicts, verdicts.Take(math.MaxInt64-1, releaseMessages)); err != nil {
+	if err := b.release(ctx, verdicts, verdicts.Take(math.MaxInt64-1, releaseMessages), b.now()); err != nil {
 		return 0, err
 	}
 	if err := wheel.Turn(b.now(), b.store, b.stillPending); err != nil {
 		return 0, err
 	}
-	if err := b.release(ctx, wheel.Schedule, wheel.Take(b.now(), releaseMessages)); err != nil {
+	now := b.now()
+	if err := b.release(ctx, wheel.Schedule, wheel.Take(now, releaseMessages), now); err != nil {
 		return 0, err
 	}
 	if _, waiting := verdicts.Next(); waiting > 0 {
@@ -71,6 +72,9 @@ func (b *Broker) releaseDue(ctx context.Context) (next int64, err error) {
 
 // stillPending waits for the commit: if a settling were given up, its timer would be lost to the wheel.
 func (b *Broker) stillPending(items []timer.Item) ([]timer.Item, error) {
+	if len(items) == 0 {
+		return nil, nil
+	}
 	err := b.sequencer.Commit(context.Background(), func(*sequencer.Decision) error {
 		items = slices.DeleteFunc(items, func(item timer.Item) bool { return !b.state.Deferred.Pending.Has(item.Offset) })
 		return nil
@@ -86,14 +90,14 @@ type releasing struct {
 
 // release loads messages and then, in one decision, delivers each that is still pending. What it does
 // not get to goes back on the schedule.
-func (b *Broker) release(ctx context.Context, from *timer.Schedule, items []timer.Item) error {
+func (b *Broker) release(ctx context.Context, from *timer.Schedule, items []timer.Item, now int64) error {
 	var loaded []releasing
 	defer func() {
 		for _, message := range loaded {
 			message.batch.Owner.Release()
 		}
 	}()
-	size, now, renumbers := 0, b.now(), false
+	size, renumbers := 0, false
 	for index, item := range items {
 		if size >= releaseBytes {
 			from.Add(items[index:]...)

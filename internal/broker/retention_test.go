@@ -3,10 +3,12 @@ package broker_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/protocol/kafka"
 )
 
 func (n *node) segments() int { return len(n.files.Paths("/data/commitlog")) }
@@ -114,6 +116,41 @@ func TestKeptMessagesMoveToTheArchiveAndPinNoSegment(t *testing.T) {
 	}, false)
 	must(t, err)
 	n.advanceUntil("the archive is empty", 10*time.Second, func() bool { return len(n.files.Paths("/data/archive")) == 0 })
+}
+
+func TestFullDiskRecoversAlthoughItsFrontSegmentIsLive(t *testing.T) {
+	n := newNode(t, broker.Options{SegmentSize: 1 << 20}).onDiskOf(8 << 20)
+	n.create("kept", 1, nil)
+	big := n.create("big", 1, nil)
+	want := n.fill("kept", 90, 10_000)
+	n.fill("big", 50, 10_000)
+	n.restart()
+	n.advanceUntil("the disk is full", 100*time.Millisecond, func() bool {
+		_, _ = n.store("big", 0, batchOf(kafka.NoProducer, 0, recordsOf(strings.Repeat("x", 3000))...))
+		return n.Writable() != nil
+	})
+	must(t, n.DeleteTopic(t.Context(), big.ID))
+	n.advanceUntil("the disk has room", time.Second, func() bool { return n.diskUsed() < 3<<20 })
+	n.expectValues("kept", want)
+}
+
+func TestDamagedArchiveFileIsReportedAndPinsNothing(t *testing.T) {
+	n := newNode(t, broker.Options{Retention: time.Minute})
+	n.create("kept", 1, map[string]string{"retention.ms": "-1"})
+	n.create("flood", 1, nil)
+	archive := func() {
+		n.fill("kept", 4, 0)
+		n.fill("flood", 20, 10_000)
+		n.advanceUntil("one segment is left", 10*time.Second, func() bool { return n.segments() == 1 })
+	}
+	archive()
+	damaged := n.files.Paths("/data/archive")[0]
+	n.flipByte(damaged, n.bytesIn("/data/archive")-100)
+	archive()
+	if _, err := n.fetch("kept", 0, 0); err == nil || !strings.Contains(err.Error(), damaged) {
+		t.Fatalf("reading the damaged file gives %v", err)
+	}
+	equal(t, "the number of later messages", len(n.values("kept", 4)), 4)
 }
 
 func TestDeletedTopicFreesItsFiles(t *testing.T) {

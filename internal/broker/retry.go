@@ -181,7 +181,7 @@ func (b *Broker) admitRetry(retry *held) error {
 
 func (b *Broker) emitRetry(d *sequencer.Decision, retry *held) {
 	if retry.delay.set {
-		b.emitTimer(d, retry, b.startTime(d))
+		b.emitTimer(d, retry, b.startTime())
 		return
 	}
 	queue := b.state.TopicsByID[retry.topicID].Queue(retry.index)

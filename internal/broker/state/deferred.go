@@ -26,7 +26,9 @@ type Deferred struct {
 	Halves map[int64]*Half
 	// undecided holds the halves that await a verdict.
 	undecided map[halfName]*Half
-	Levels    []LevelCount
+	// parked holds those of them that have had their last check, by id and offset.
+	parked map[string]map[int64]*Half
+	Levels []LevelCount
 }
 
 type halfName struct {
@@ -71,6 +73,16 @@ type Half struct {
 // Undecided returns a topic's half message with that id if it awaits a verdict, or nil.
 func (d *Deferred) Undecided(topic *Topic, id string) *Half { return d.undecided[halfName{topic, id}] }
 
+// OnlyParked returns the parked half message with that id, unless there is none or several topics have one.
+func (d *Deferred) OnlyParked(id string) *Half {
+	if len(d.parked[id]) == 1 {
+		for _, half := range d.parked[id] {
+			return half
+		}
+	}
+	return nil
+}
+
 func (s *State) applyDeferredBatch(offset int64, span int32) error {
 	if offset != s.Deferred.Next || span != 1 {
 		return fmt.Errorf("a deferred batch covers %d offsets from %d, where %d comes next", span, offset, s.Deferred.Next)
@@ -102,10 +114,13 @@ func (s *State) applyHalf(in *codec.Decoder, _ int64) (err error) {
 	}
 	deferred.forgetHalf(half.Offset)
 	if deferred.Halves == nil {
-		deferred.Halves, deferred.undecided = map[int64]*Half{}, map[halfName]*Half{}
+		deferred.Halves, deferred.undecided, deferred.parked = map[int64]*Half{}, map[halfName]*Half{}, map[string]map[int64]*Half{}
 	}
 	if deferred.Halves[half.Offset] = half; half.Stage != Committed {
 		deferred.undecided[halfName{half.Queue.Topic, half.ID}] = half
+	}
+	if half.Stage == Parked {
+		put(deferred.parked, half.ID, half.Offset, half)
 	}
 	return nil
 }
@@ -113,6 +128,9 @@ func (s *State) applyHalf(in *codec.Decoder, _ int64) (err error) {
 func (d *Deferred) forgetHalf(offset int64) {
 	if half := d.Halves[offset]; half != nil {
 		delete(d.Halves, offset)
+		if delete(d.parked[half.ID], offset); len(d.parked[half.ID]) == 0 {
+			delete(d.parked, half.ID)
+		}
 		if half.Stage != Committed {
 			delete(d.undecided, halfName{half.Queue.Topic, half.ID})
 		}

@@ -46,12 +46,17 @@ func (s *Schedule) Add(items ...Item) {
 
 // Next returns when the earliest item is due, and how many there are.
 func (s *Schedule) Next() (due int64, count int) {
+	first, count := s.first()
+	return first.Due, count
+}
+
+func (s *Schedule) first() (item Item, count int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.heap) == 0 {
-		return Never, 0
+		return Item{Due: Never}, 0
 	}
-	return s.heap[0].Due, len(s.heap)
+	return s.heap[0], len(s.heap)
 }
 
 // Take removes and returns, in order and each once, up to limit items that are due by a time.

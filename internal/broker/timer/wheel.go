@@ -48,8 +48,7 @@ func (w *Wheel) Offer(item Item) {
 
 // Turn loads the next slot if it is near. pending removes from a list the timers that are settled.
 func (w *Wheel) Turn(now int64, index *store.Store, pending func([]Item) ([]Item, error)) error {
-	loadedTo := int64(w.cursor.Key)
-	if next, count := w.Next(); loadedTo > now+leadMillis || count >= maxLoaded && next < loadedTo {
+	if w.bound().Due > now+leadMillis || w.stocked() {
 		return nil
 	}
 	// Raising the horizon first leaves no moment in which a timer is neither offered nor found.
@@ -64,10 +63,8 @@ func (w *Wheel) Turn(now int64, index *store.Store, pending func([]Item) ([]Item
 	for number, entry := range entries {
 		items[number] = Item{Due: int64(entry.Key), Offset: entry.Offset}
 	}
-	if len(items) > 0 {
-		if items, err = pending(items); err != nil {
-			return err
-		}
+	if items, err = pending(items); err != nil {
+		return err
 	}
 	w.Add(items...)
 	if w.cursor = (store.IndexEntry{Key: last.Key + 1, Time: math.MinInt64}); len(entries) == maxLoaded {
@@ -80,7 +77,7 @@ func (w *Wheel) Turn(now int64, index *store.Store, pending func([]Item) ([]Item
 // Take removes and returns up to limit timers that are due, in order. It holds back any that one
 // still on disk might precede.
 func (w *Wheel) Take(now int64, limit int) []Item {
-	bound := Item{Due: int64(w.cursor.Key), Offset: w.cursor.Offset}
+	bound := w.bound()
 	if bound.Due > now {
 		return w.Schedule.Take(now, limit)
 	}
@@ -89,9 +86,18 @@ func (w *Wheel) Take(now int64, limit int) []Item {
 
 // NextWork returns when Turn or Take next has something to do.
 func (w *Wheel) NextWork() int64 {
-	next, count := w.Next()
-	if loadedTo := int64(w.cursor.Key); count < maxLoaded || next >= loadedTo {
-		return min(next, loadedTo-leadMillis)
+	next, _ := w.Next()
+	if w.stocked() {
+		return next
 	}
-	return next
+	return min(next, w.bound().Due-leadMillis)
+}
+
+// bound is the first timer that may still be on disk.
+func (w *Wheel) bound() Item { return Item{Due: int64(w.cursor.Key), Offset: w.cursor.Offset} }
+
+// stocked reports whether enough is in memory, and the first of it can be taken without a load.
+func (w *Wheel) stocked() bool {
+	first, count := w.first()
+	return count >= maxLoaded && first.before(w.bound())
 }

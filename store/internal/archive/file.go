@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 
 	"github.com/twinmq/twinmq/internal/vfs"
 	"github.com/twinmq/twinmq/store/internal/consumequeue"
@@ -64,7 +65,9 @@ func (a *Archive) ReadAt(p []byte, number uint32, at int64) error {
 		_, err = handle.ReadAt(p, at)
 		handle.Release()
 	}
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		return a.Damaged(number, at, "the file ends too early")
+	} else if err != nil {
 		return fmt.Errorf("cannot read %s at byte %d: %w", a.directory.Path(number), at, err)
 	}
 	return nil
