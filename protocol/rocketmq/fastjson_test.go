@@ -47,7 +47,7 @@ func TestHeartbeatOfTheGoClient(t *testing.T) {
 	if err := UnmarshalBody([]byte(body), &heartbeat); err != nil {
 		t.Fatal(err)
 	}
-	if got := heartbeat.Consumers[0].Subscriptions[0]; got != (Subscription{"t", "a", "TAG", 1798203576000000001, false}) {
+	if got := heartbeat.Consumers[0].Subscriptions[0]; got != (Subscription{Topic: "t", Expression: "a", ExpressionType: "TAG", Version: 1798203576000000001}) {
 		t.Errorf("subscription = %+v", got)
 	}
 	if err := UnmarshalBody([]byte(body[:40]), &heartbeat); !errors.Is(err, ErrMalformed) {
@@ -75,10 +75,6 @@ func FuzzLegacyBody(f *testing.F) {
 		body, err := MarshalLegacyBody(info)
 		if err != nil || UnmarshalBody(body, &decoded) != nil || !reflect.DeepEqual(decoded, info) {
 			t.Fatalf("%s decodes to %+v: %v", body, decoded, err)
-		}
-	})
-}
-: %v", body, decoded, err)
 		}
 	})
 }
