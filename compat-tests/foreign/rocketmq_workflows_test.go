@@ -107,13 +107,13 @@ func (w workflows) requestAndTrace() {
 // An ordered consumer retries by itself, and then sends its copy to the retry topic.
 func (w workflows) retryInOrder() {
 	topic := rocketmqtest.NewTopic(w.t, w.target, 1)
-	w.sendOne("sendHalf", topic, "commit commit", nil)
+	w.sendOne("sendHalf", topic, "commit unknown", nil)
 	w.stored(topic, 1)
 	w.sendOne("sendDelayed", topic, "bad", fields{"setter": "setDelayTimeLevel", "value": 1})
 	w.stored(topic, 2)
 	w.sendOne("sendDelayed", topic, "next", nil)
 	ordered := w.handle(topic, fields{"orderly": true})
-	require.Equal(w.t, []string{"commit commit#0", "bad#0", "bad#1", "bad#2", "next#0"}, ordered.awaitAttempts(5))
+	require.Equal(w.t, []string{"commit unknown#0", "bad#0", "bad#1", "bad#2", "next#0"}, ordered.awaitAttempts(5))
 	require.Equal(w.t, []string{"bad"}, w.stored("%DLQ%"+ordered.group, 1))
 	ordered.close()
 }
@@ -147,7 +147,7 @@ func (w workflows) beginHalves() func() {
 		w.await("the undecided message to be parked", func() error {
 			return equal(slices.Contains(w.stored("TRANS_CHECK_MAX_TIME_TOPIC", 1), "unknown unknown "+topic), true)
 		})
-		require.ElementsMatch(w.t, []string{"commit commit", "unknown commit"}, w.stored(topic, 2))
+		rocketmqtest.RequireCommitted(w.t, w.target, topic, "commit commit", "unknown commit")
 		checks := w.eventsOf(w.name, "received")
 		require.NotEmpty(w.t, checks)
 		for _, check := range checks {

@@ -51,11 +51,16 @@ func TestSpring(t *testing.T) {
 
 	// Checks resume with the producer's next heartbeat or half message.
 	send("sendHalf", "Paid", "rolled back", 1)
-	require.ElementsMatch(t, []string{"flaky#0", "flaky#1", "committed#0", "delayed#0"}, paid.awaitAttempts(4))
+	rocketmqtest.RequireCommitted(t, target, topic, "neither", "large", "flaky", "committed", "delayed")
+	d.await("each attempt once", func() error {
+		attempts := slices.Sorted(slices.Values(paid.awaitAttempts(4)))
+		if target.Stock {
+			attempts = slices.Compact(attempts)
+		}
+		return equal(attempts, []string{"committed#0", "delayed#0", "flaky#0", "flaky#1"})
+	})
 	received := paid.received()
 	delayed := received[slices.IndexFunc(received, func(m message) bool { return string(m.Value) == "delayed" })]
 	require.GreaterOrEqual(t, delayed.RocketMQ.StoreTime, earliest)
-	require.ElementsMatch(t, []string{"neither", "large", "flaky", "committed", "delayed"},
-		rocketmqtest.Bodies(rocketmqtest.AwaitMessages(t, target, topic, 5)))
 	require.Equal(t, []string{"large#0"}, large.awaitAttempts(1))
 }

@@ -71,8 +71,7 @@ func TestRocketMQHalfMessages(t *testing.T) {
 		return nil
 	})
 	scenario.Await(t, "the number of checks", harness.MostChecks, checks.Load)
-	require.ElementsMatch(t, []string{"commit unknown", "unknown commit", large},
-		rocketmqtest.Bodies(rocketmqtest.AwaitMessages(t, target, topic, 3)))
+	rocketmqtest.RequireCommitted(t, target, topic, "commit unknown", "unknown commit", large)
 }
 
 // The producer that sent them is gone, and another of its group is asked.
@@ -89,8 +88,7 @@ func TestRocketMQHalfMessagesAcrossAKill(t *testing.T) {
 	sendHalves(t, rocketmqtest.HalfProducer(t, target.NamesrvAddr, group, namedVerdicts), topic, "unknown commit afterwards")
 	rocketmqtest.AwaitMessages(t, target, topic, 3)
 	restart()
-	require.ElementsMatch(t, []string{"commit commit", "unknown commit", "unknown commit afterwards"},
-		rocketmqtest.Bodies(rocketmqtest.AwaitMessages(t, target, topic, 3)))
+	rocketmqtest.RequireCommitted(t, target, topic, "commit commit", "unknown commit", "unknown commit afterwards")
 }
 
 // Local work is so slow that a check answers first. The real broker delivers a copy for every commit.
@@ -129,8 +127,7 @@ func TestRocketMQFirstVerdictWins(t *testing.T) {
 		require.NoError(t, scenario.Receive(t, "the producer's verdict", done))
 	}
 	sendHalves(t, producer, topic, "commit commit last")
-	require.ElementsMatch(t, []string{"commit commit", "rollback commit", "unknown commit", "commit commit last"},
-		rocketmqtest.Bodies(rocketmqtest.AwaitMessages(t, target, topic, 4)))
+	rocketmqtest.RequireCommitted(t, target, topic, "commit commit", "rollback commit", "unknown commit", "commit commit last")
 }
 
 func TestKafkaHalfMessageIsCheckedWithARocketMQProducer(t *testing.T) {

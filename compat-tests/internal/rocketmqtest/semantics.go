@@ -2,6 +2,7 @@ package rocketmqtest
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -77,6 +78,21 @@ func AwaitMessages(t testing.TB, target harness.Target, topic string, count int)
 		return min(end, count)
 	})
 	return conn.ReadAll(topic, 0)
+}
+
+// RequireCommitted waits until queue 0 of a topic holds the wanted bodies, and requires that it holds
+// each once and nothing else. The real broker may have more copies: it delivers one for every commit,
+// and on a busy machine it checks a message whose verdict it has yet to record.
+func RequireCommitted(t testing.TB, target harness.Target, topic string, want ...string) {
+	t.Helper()
+	var got []string
+	scenario.Await(t, "whether all commits have come", true, func() bool {
+		if got = Bodies(AwaitMessages(t, target, topic, len(want))); target.Stock {
+			got = slices.Compact(slices.Sorted(slices.Values(got)))
+		}
+		return len(got) >= len(want)
+	})
+	require.ElementsMatch(t, want, got)
 }
 
 type movingResolver struct{ address atomic.Value }
