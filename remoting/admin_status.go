@@ -78,7 +78,7 @@ func (s *Server) trafficStatus() map[string]any {
 		"putTps": rates(&traffic.In.History), "putMessageTimesTotal": traffic.In.Total(), "putMessageSizeTotal": traffic.BytesIn,
 		"putMessageAverageSize": decimal(float64(traffic.BytesIn) / float64(max(traffic.In.Total(), 1))),
 		// The tools of 4.9 read the second spelling.
-		"getTransferredTps": rates(&traffic.Out.History), "getTransferedTps": rates(&traffic.Out.History), //nolint:misspell // see above
+		"getTransferredTps": rates(&traffic.Out.History), "getTransferedTps": rates(&traffic.Out.History),
 
 		"timerEnqueueTps": decimal(traffic.Deferred.Rate(10 * time.Second)), "timerDequeueTps": decimal(traffic.Settled.Rate(10 * time.Second)),
 

@@ -184,6 +184,26 @@ func TestLookupsKeepToAFrameAndToPermissions(t *testing.T) {
 	f.refuses(rocketmq.ReplyNoPermission, "no read permission", byID)
 }
 
+func TestStatusCountsDeferredMessages(t *testing.T) {
+	f := startWithTopic(t)
+	for _, id := range []string{"a", "b", "c"} {
+		f.Expect(rocketmq.ReplyOK, send("orders", 0, "later", "TIMER_DELAY_SEC", "60", "UNIQ_KEY", id))
+	}
+	f.Expect(rocketmq.ReplyOK, send("orders", 0, "half", "TRAN_MSG", "true", "PGROUP", "p", "UNIQ_KEY", "h"))
+	if err := f.broker.Cancel(t.Context(), f.broker.Topic("orders"), "a"); err != nil {
+		t.Fatal(err)
+	}
+	status := wiretest.Body[rocketmq.Table](f.Peer, request(rocketmq.RequestBrokerStatus)).Values
+	for name, want := range map[string]string{
+		"timerCongestNum": "2", "halfMessagesPending": "1", "timerEnqueueTps": "0.4000", "timerDequeueTps": "0.1000",
+		"timerReadBehind": "0", "msgPutTotalTodayNow": "0",
+	} {
+		if status[name] != want {
+			t.Errorf("%s is %q, want %s", name, status[name], want)
+		}
+	}
+}
+
 func TestConfigValuesStayText(t *testing.T) {
 	const want = `\u0020d\u005C\u00E9\u000Aa=b c`
 	if got := appendEscaped(nil, " d\\é\na=b c"); string(got) != want {

@@ -78,8 +78,9 @@ func (b *Broker) deferredCounters() (deferred, settled int64) {
 
 func (t *Topic) counters() (messages, bytes, served int64) {
 	for _, queue := range t.allQueues {
-		queueMessages, queueBytes := queue.Volume()
-		messages, bytes, served = messages+queueMessages, bytes+queueBytes, served+queue.served.total.Load()
+		_, end := queue.Bounds()
+		_, queueBytes := queue.Volume()
+		messages, bytes, served = messages+end, bytes+queueBytes, served+queue.served.total.Load()
 	}
 	return messages, bytes, served
 }

@@ -60,7 +60,8 @@ func (h *History) observe(now, total int64) {
 		}
 		return
 	}
-	marks := append(h.marks, mark{now, total})
+	h.marks = append(h.marks, mark{now, total})
+	marks := h.marks
 	kept := marks[:1]
 	for i := 1; i < len(marks)-1; i++ {
 		gap, age := marks[i+1].time-kept[len(kept)-1].time, now-marks[i+1].time
@@ -71,5 +72,6 @@ func (h *History) observe(now, total int64) {
 			kept = append(kept, marks[i])
 		}
 	}
-	h.marks = append(kept, mark{now, total})
+	kept = append(kept, mark{now, total})
+	h.marks = kept
 }
