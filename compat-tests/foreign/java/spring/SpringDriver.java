@@ -28,12 +28,14 @@ import org.springframework.stereotype.Service;
  * property group before it is also its group.
  */
 @SpringBootApplication(proxyBeanMethods = false)
-class SpringDriver {
+final class SpringDriver {
     /** The destination is TOPIC or TOPIC:TAG. */
     private record Send(String destination, String body, int amount, long delay) { }
 
     private static final Driver DRIVER = new Driver();
     private static final int TIMEOUT_MILLISECONDS = 30_000;
+
+    private SpringDriver() { }
 
     public static void main(String[] arguments) throws IOException {
         RocketMQTemplate template = new SpringApplicationBuilder(SpringDriver.class).properties(Map.of(
