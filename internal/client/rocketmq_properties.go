@@ -66,7 +66,7 @@ func fromProperties(properties rocketmq.Properties, body []byte) Message {
 			if len(body) == 0 && bytes.Equal(value, []byte("true")) {
 				message.Value = nil
 			}
-		case "CLUSTER", "WAIT":
+		case "CLUSTER", "MSG_REGION", "WAIT":
 			// Brokers and producers add these for themselves.
 		default:
 			message.Headers = append(message.Headers, Header{Name: string(name), Value: value})
