@@ -35,14 +35,15 @@ type space struct {
 // goroutine.
 //
 // Freeing a segment takes checkpoints, and those take space. So that another program cannot wedge the
-// broker by taking the last of it, a ballast file holds half a margin, and is given up when needed.
+// broker by taking the last of it, a ballast file holds up to half a margin, and is given up when needed.
 func (s *Store) MeasureSpace() error {
 	files, path := s.options.FS, filepath.Join(s.options.Directory, "ballast")
 	free, total, err := files.Space(s.options.Directory)
 	if err != nil {
 		return err
 	}
-	margin := min(max(total/16, smallestMargin), largestMargin) + min(queueMargin*int64(s.queues.Count()), total/4)
+	forQueues := min(queueMargin*int64(s.queues.Count()), total/4)
+	margin := min(max(total/16, smallestMargin), largestMargin) + forQueues
 	s.space.margin.Store(margin)
 	if s.space.headroom.Store(0); s.log != nil && s.log.HasSegmentBefore(math.MaxInt64) {
 		s.space.headroom.Store(min(s.options.SegmentSize, total/8))
@@ -56,7 +57,7 @@ func (s *Store) MeasureSpace() error {
 			err = nil
 		}
 	case free > 2*margin && !s.space.hasBallast && s.space.measured: // not at the start, which it would slow
-		err = s.makeBallast(path, margin/2)
+		err = s.makeBallast(path, min(margin/2, s.options.SegmentSize+forQueues))
 		s.space.hasBallast = err == nil
 	}
 	s.space.measured = true
