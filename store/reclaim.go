@@ -66,14 +66,16 @@ func (s *Store) Reclaim(ctx context.Context, wanted Reclamation) (blocked bool, 
 	s.maintenance.Unlock()
 
 	archiveWaits, archiveError := s.archive.Sweep(checkpoints)
-	var indexWaits bool
-	indexError := s.withIndexRebuild(func() (err error) {
-		indexWaits, err = s.index.Maintain(s.isLive(&wanted), checkpoints)
-		return err
-	})
+	indexWaits, indexError := s.index.Sweep(checkpoints)
 	// Runs are replaced all the time, and can wait for the checkpoints that come anyway.
 	blocked = roll || archiveWaits || indexWaits && s.scarce() || s.log.HasSegmentBefore(s.queues.Floor(s.committedEnd.Load()))
 	return blocked, errors.Join(err, archiveError, indexError)
+}
+
+// MergeIndex merges the key index's runs and drops their dead entries. It can take long, so it may run
+// beside all else: checkpoints must not wait for it.
+func (s *Store) MergeIndex(ctx context.Context, wanted Reclamation) error {
+	return s.withIndexRebuild(func() error { return s.index.Maintain(ctx, s.isLive(&wanted)) })
 }
 
 func (s *Store) isLive(wanted *Reclamation) func(*IndexEntry) bool {

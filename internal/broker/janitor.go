@@ -74,6 +74,11 @@ func (b *Broker) clean(ctx context.Context) error {
 		}
 		blocked, err = b.store.Reclaim(ctx, wanted)
 	}
+	b.workers.Go(func() {
+		if err := b.store.MergeIndex(ctx, wanted); err != nil && ctx.Err() == nil {
+			b.options.Logger.Error("cannot merge the key index, and will try again", "error", err)
+		}
+	})
 	return errors.Join(expiryError, err)
 }
 

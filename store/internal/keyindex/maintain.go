@@ -1,8 +1,10 @@
 package keyindex
 
 import (
-	"errors"
+	"cmp"
+	"context"
 	"math/bits"
+	"runtime"
 	"slices"
 )
 
@@ -13,33 +15,46 @@ const (
 	largestMerged = 1 << 21
 	// sampledBlocks tell whether a run is mostly dead.
 	sampledBlocks = 4
+	blocksPerTurn = 8
 )
 
-// Maintain does one merge or one rewrite of a mostly dead run, if any is due, and deletes the files
-// that two checkpoints have not listed. It reports whether others wait for that.
-func (t *Table) Maintain(live func(*Entry) bool, checkpoints uint64) (waiting bool, err error) {
+// Maintain merges the runs that have piled up, and rewrites one that is mostly dead. It may run beside
+// all else, and yields to it. If another rewrite is under way it does nothing.
+func (t *Table) Maintain(ctx context.Context, live func(*Entry) bool) error {
+	if !t.rewriting.TryLock() {
+		return nil
+	}
+	defer t.rewriting.Unlock()
+	inputs, err := t.mostlyDead(live)
+	for ; err == nil; inputs = nil {
+		if inputs == nil {
+			inputs = mergeable(t.currentRuns())
+		}
+		if inputs == nil {
+			break
+		}
+		var merged []*run
+		if merged, err = t.merge(ctx, inputs, live); err == nil {
+			t.replace(inputs, merged)
+		}
+	}
+	return err
+}
+
+// Sweep deletes the files that two checkpoints have not listed, and reports whether others wait for
+// that. It must not run beside Flush.
+func (t *Table) Sweep(checkpoints uint64) (waiting bool, err error) {
 	if !t.rewriting.TryLock() {
 		return false, nil
 	}
 	defer t.rewriting.Unlock()
-	inputs := mergeable(t.currentRuns())
-	if inputs == nil {
-		inputs, err = t.mostlyDead(live)
-	}
-	if len(inputs) > 0 {
-		var merged []*run
-		if merged, err = t.merge(inputs, live); err == nil {
-			t.replace(inputs, merged)
-		}
-	}
-	waiting, sweepError := t.directory.Sweep(func() map[uint32]bool {
+	return t.directory.Sweep(func() map[uint32]bool {
 		used := map[uint32]bool{}
 		for _, listed := range t.currentRuns() {
 			used[listed.Number] = true
 		}
 		return used
 	}, checkpoints, t.open.Forget)
-	return waiting, errors.Join(err, sweepError)
 }
 
 func mergeable(runs []*run) []*run {
@@ -81,7 +96,7 @@ func (t *Table) mostlyDead(live func(*Entry) bool) ([]*run, error) {
 }
 
 // merge writes the live entries of some runs as one.
-func (t *Table) merge(inputs []*run, live func(*Entry) bool) ([]*run, error) {
+func (t *Table) merge(ctx context.Context, inputs []*run, live func(*Entry) bool) ([]*run, error) {
 	type source struct {
 		*run
 		block
@@ -96,10 +111,13 @@ func (t *Table) merge(inputs []*run, live func(*Entry) bool) ([]*run, error) {
 		var least *source
 		for _, candidate := range sources {
 			if len(candidate.entries) == 0 && candidate.next < candidate.blocks() {
-				if err := t.readBlock(candidate.run, candidate.next, &candidate.block); err != nil {
+				if err := cmp.Or(ctx.Err(), t.readBlock(candidate.run, candidate.next, &candidate.block)); err != nil {
 					return writer.finish(err)
 				}
-				candidate.next++
+				// On one CPU a merge would otherwise hold up requests and timers a time slice at a time.
+				if candidate.next++; candidate.next%blocksPerTurn == 0 {
+					runtime.Gosched()
+				}
 			}
 			if len(candidate.entries) > 0 && (least == nil || Compare(candidate.entries[0], least.entries[0]) < 0) {
 				least = candidate

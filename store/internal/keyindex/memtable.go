@@ -1,6 +1,7 @@
 package keyindex
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"sync/atomic"
@@ -77,28 +78,47 @@ func (m *memtable) appendRange(found []Entry, span Span) []Entry {
 	return found
 }
 
-// sorted deals the entries out by their keys' top bits first. Most keys are hashes, which leaves a
-// few entries to each pile, and a fraction of a full sort's work.
 func (m *memtable) sorted() []Entry {
-	shift := 64 - min(bits.Len(uint(m.count)), 16)
-	ends := make([]int32, 1<<(64-shift))
-	for number := range m.count {
-		ends[m.at(number).Key>>shift]++
+	entries := make([]Entry, 0, m.count)
+	for _, source := range m.chunks {
+		entries = append(entries, source.entries[:min(chunkEntries, m.count-len(entries))]...)
 	}
-	var start int32
+	sortByPiles(entries, make([]Entry, m.count))
+	return entries
+}
+
+// sortByPiles deals the entries out by where their keys lie in the range of all, and then sorts each
+// pile likewise. Hashes and due times both spread well, so two or three rounds replace a full sort.
+func sortByPiles(entries, scratch []Entry) {
+	const pileBits, fewEntries = 8, 32
+	least, most := uint64(math.MaxUint64), uint64(0)
+	for index := range entries {
+		least, most = min(least, entries[index].Key), max(most, entries[index].Key)
+	}
+	if len(entries) <= fewEntries || least == most {
+		slices.SortFunc(entries, Compare)
+		return
+	}
+	shift := max(bits.Len64(most-least)-pileBits, 0)
+	var ends [1 << pileBits]int
+	for index := range entries {
+		ends[(entries[index].Key-least)>>shift]++
+	}
+	start := 0
 	for pile, count := range ends {
 		ends[pile], start = start, start+count
 	}
-	sorted := make([]Entry, m.count)
-	for number := range m.count {
-		entry := m.at(number)
-		sorted[ends[entry.Key>>shift]] = *entry
-		ends[entry.Key>>shift]++
+	for _, entry := range entries {
+		end := &ends[(entry.Key-least)>>shift]
+		scratch[*end] = entry
+		*end++
 	}
+	copy(entries, scratch)
 	start = 0
 	for _, end := range ends {
-		slices.SortFunc(sorted[start:end], Compare)
+		if end-start > 1 {
+			sortByPiles(entries[start:end], scratch[start:end])
+		}
 		start = end
 	}
-	return sorted
 }

@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"runtime"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -168,8 +167,6 @@ func (w *runWriter) add(entry Entry) (err error) {
 		w.summary.MinKey, w.summary.MinTime, w.summary.MaxTime = entry.Key, entry.Time, entry.Time
 	}
 	if w.summary.Count%entriesPerBlock == 0 {
-		// On one CPU a long merge would otherwise hold up requests and timers a time slice at a time.
-		runtime.Gosched()
 		if len(w.pending) >= blocksPerWrite*blockSize {
 			if err := w.flush(); err != nil {
 				return err

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// maxBufferedEntries is 16 MiB.
-	maxBufferedEntries = 1 << 19
+	// maxBufferedEntries is 8 MiB, and bounds what a start replays.
+	maxBufferedEntries = 1 << 18
 	maxOpenRuns        = 128
 )
 
@@ -122,7 +122,7 @@ func (t *Table) Freeze() {
 	}
 }
 
-// Flush writes the frozen entries as runs, without syncing. One goroutine calls it, and Maintain.
+// Flush writes the frozen entries as runs, without syncing. One goroutine calls it.
 func (t *Table) Flush() error {
 	t.mu.Lock()
 	frozen := t.frozen

@@ -1,6 +1,7 @@
 package keyindex
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -35,8 +36,8 @@ func TestSearchesAgreeWithASortedList(t *testing.T) {
 		live := func(entry *Entry) bool { return entry.Time >= round-25 }
 		if table.Freeze(); round%3 > 0 {
 			must(t, table.Flush())
-			_, err := table.Maintain(live, uint64(round))
-			must(t, err)
+			_, err := table.Sweep(uint64(round))
+			must(t, errors.Join(err, table.Maintain(t.Context(), live)))
 		}
 		if round%15 == 14 {
 			table, err = Open(files, "/index", table.Snapshot())
@@ -62,8 +63,8 @@ func TestSearchesAgreeWithASortedList(t *testing.T) {
 		}
 	}
 	for round := range uint64(40) {
-		_, err := table.Maintain(func(*Entry) bool { return false }, 60+round)
-		must(t, err)
+		_, err := table.Sweep(60 + round)
+		must(t, errors.Join(err, table.Maintain(t.Context(), func(*Entry) bool { return false })))
 	}
 	if left := files.Paths("/index"); len(left) > 0 {
 		t.Fatalf("%q are left when nothing is live", left)
