@@ -51,6 +51,11 @@ func (r *resets) forget(matches func(resetKey) bool) {
 	maps.DeleteFunc(r.fences, func(key resetKey, _ *fence) bool { return matches(key) })
 }
 
+// awaitsReply knows that the Go client sends its commits one way without saying so.
+func awaitsReply(commit *rocketmq.Command) bool {
+	return !commit.IsOneWay() && commit.Language != rocketmq.LanguageGo
+}
+
 // commitUnlessReset is commit, unless the offset stems from before a reset. A commit that awaits its
 // reply and comes from no member is a tool's, and counts.
 func (s *session) commitUnlessReset(group string, queue *broker.Queue, offset int64, awaited bool) (*promise.Promise, error) {
@@ -243,7 +248,7 @@ func (s *Server) commitAndFence(group string, targets []broker.GroupOffset, fenc
 	r := &s.resets
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	committed, err := s.broker.CommitOffsets(group, targets)
+	committed, err := s.broker.ResetOffsets(group, targets)
 	if err != nil {
 		return nil, err
 	}

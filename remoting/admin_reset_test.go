@@ -31,6 +31,7 @@ func TestResetOutlastsTheCommitsOfARunningConsumer(t *testing.T) {
 	tool.Expect(rocketmq.ReplyOK, resetTo(1))
 	f.want(f.decodePull(wiretest.Receive(t, "the held pull", held)), rocketmq.ReplyOffsetMoved, 1)
 	f.commitLeaves(f.Peer, 3, 1)
+	f.commitLeaves(f.dial(), 3, 1) // a Go consumer on a new connection, ahead of its heartbeat
 	withCommit := pullFrom("orders", 3).AddInt("sysFlag", int64(rocketmq.PullSubscription|rocketmq.PullCommit)).AddInt("commitOffset", 3)
 	f.want(f.pull(withCommit), rocketmq.ReplyOffsetMoved, 1)
 
@@ -54,7 +55,10 @@ func TestResetYieldsToLaterChoices(t *testing.T) {
 	t.Run("of a tool", func(t *testing.T) {
 		f := startConsumed(t)
 		f.Expect(rocketmq.ReplyOK, resetTo(1))
-		f.commitLeaves(f.dial(), 2, 2)
+		commit := aboutQueue(rocketmq.RequestCommitOffset, "commitOffset", 2)
+		commit.Language = rocketmq.LanguageJava
+		f.dial().Expect(rocketmq.ReplyOK, commit)
+		f.wantOffset("2", aboutQueue(rocketmq.RequestGetOffset))
 	})
 	t.Run("of a consumer that insists", func(t *testing.T) {
 		f := startConsumed(t)

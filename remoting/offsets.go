@@ -29,7 +29,7 @@ func (s *session) commitOffset(request *rocketmq.Command) error {
 	if offset < 0 {
 		return rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "commitOffset %d is negative", offset)
 	}
-	committed, err := s.commitUnlessReset(group, queue, offset, !request.IsOneWay())
+	committed, err := s.commitUnlessReset(group, queue, offset, awaitsReply(request))
 	s.answerAfter(committed, request, err)
 	return nil
 }

@@ -61,6 +61,12 @@ func (b *Broker) CommitOffsets(name string, offsets []GroupOffset) (*promise.Pro
 	return b.commitOffsets(name, committer{Party: Party{Wire: offsets[0].Wire}}, offsets)
 }
 
+// ResetOffsets is CommitOffsets for RocketMQ's tools. Their offsets count no message that a power
+// loss took, so they also end the group's clamps.
+func (b *Broker) ResetOffsets(name string, offsets []GroupOffset) (*promise.Promise, error) {
+	return b.commitOffsets(name, committer{Party: Party{Wire: RocketMQ}, resets: true}, offsets)
+}
+
 // CommitAsMember is CommitOffsets for a member, whose own party must hold the group.
 func (b *Broker) CommitAsMember(name string, party Party, offsets []GroupOffset) (*promise.Promise, error) {
 	return b.commitOffsets(name, committer{Party: party, member: true}, offsets)
@@ -81,7 +87,7 @@ func (b *Broker) commitOffsets(name string, by committer, offsets []GroupOffset)
 			}
 			next := state.Offset{Offset: item.Offset, LeaderEpoch: item.LeaderEpoch, Metadata: item.Metadata}
 			// A RocketMQ client may be counting messages that were lost. A Kafka client has found out.
-			if limit, clamped := group.Clamp(queue); clamped && item.Wire == RocketMQ {
+			if limit, clamped := group.Clamp(queue); clamped && item.Wire == RocketMQ && !by.resets {
 				next.Offset = min(next.Offset, limit)
 			} else if clamped {
 				state.ReleaseClamp(d, name, queue)
@@ -173,15 +179,6 @@ func (b *Broker) DeleteOffsets(ctx context.Context, name string, queues []*Queue
 		if len(held) > 0 {
 			state.DeleteOffsets(d, name, held)
 		}
-		return nil
-	})
-}
-
-// DeleteGroup removes a group with its offsets and locks, whoever holds it. Front ends use DeleteGroupFrom.
-func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
-	defer b.groupDeletions.Add(1)
-	return b.changeGroup(ctx, name, func(d *sequencer.Decision, _ *state.Group) error {
-		state.DeleteGroup(d, name)
 		return nil
 	})
 }

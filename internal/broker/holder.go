@@ -22,6 +22,8 @@ type committer struct {
 	member bool
 	// mayBeStale is set if the commit may come from a consumer that assigns its own queues.
 	mayBeStale bool
+	// resets is set if an operator chose the offsets from the queues as they are now.
+	resets bool
 }
 
 // checkHolder must run inside the decision that it guards.
@@ -93,7 +95,7 @@ func (r *rosters) stopTimers() {
 	}
 }
 
-// DeleteGroupFrom is DeleteGroup for one wire's tools, which must leave alone a group that the other holds.
+// DeleteGroupFrom removes a group with its offsets and locks for one wire's tools, unless the other wire holds it.
 func (b *Broker) DeleteGroupFrom(ctx context.Context, wire Wire, name string) error {
 	defer b.groupDeletions.Add(1)
 	return b.changeGroup(ctx, name, func(d *sequencer.Decision, _ *state.Group) error {

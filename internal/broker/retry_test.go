@@ -98,6 +98,6 @@ func TestGroupPoliciesAndExpiredSources(t *testing.T) {
 	}
 	_, err = n.store(".RETRY.ship", 0, own)
 	must(t, err) // a repeat of what was accepted
-	must(t, n.DeleteGroup(t.Context(), "ship"))
+	must(t, n.DeleteGroupFrom(t.Context(), broker.Kafka, "ship"))
 	n.eachRecovery(func() { equal(t, "a deleted group's back-off", len(n.GroupSettings("ship").Backoff), 0) })
 }

@@ -90,7 +90,7 @@ func TestGroupsAndValuesSurviveRestarts(t *testing.T) {
 		})
 		must(t, err)
 	}
-	must(t, errors.Join(n.DeleteOffsets(ctx, "ship", queues[1:2]), n.DeleteGroup(ctx, "gone"),
+	must(t, errors.Join(n.DeleteOffsets(ctx, "ship", queues[1:2]), n.DeleteGroupFrom(ctx, broker.Kafka, "gone"),
 		n.PutValue(ctx, "space", "a", "1"), n.PutValue(ctx, "space", "b", "2"), n.DeleteValue(ctx, "space", "a")))
 	n.eachRecovery(func() {
 		groups, groupsError := n.Groups(ctx)
