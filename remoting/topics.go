@@ -128,12 +128,12 @@ func readTopicSpec(request *rocketmq.Command) (broker.TopicSpec, error) {
 	return spec, cmp.Or(err, checkAttributes(request.Text("attributes")))
 }
 
-// checkAttributes accepts only what is true of every topic: each takes plain and ordered messages.
+// checkAttributes accepts only what is true of every topic: each takes messages of all types.
 func checkAttributes(attributes string) error {
 	for attribute := range strings.SplitSeq(attributes, ",") {
 		switch attribute {
-		case "", "+message.type=NORMAL", "+message.type=FIFO", "+message.type=UNSPECIFIED",
-			"+cleanup.policy=DELETE", "+queue.type=SimpleCQ":
+		case "", "+message.type=NORMAL", "+message.type=FIFO", "+message.type=DELAY", "+message.type=TRANSACTION",
+			"+message.type=MIXED", "+message.type=UNSPECIFIED", "+cleanup.policy=DELETE", "+queue.type=SimpleCQ":
 		default:
 			return rocketmqwire.Refuse(rocketmq.ReplyBadParameter, "TwinMQ does not support the topic attribute %s", attribute)
 		}

@@ -30,7 +30,10 @@ func TestTopicAdministration(t *testing.T) {
 
 	f.refuses(rocketmq.ReplyBadParameter, "perm 8", updateTopic("t", 1, 1, 8))
 	f.refuses(rocketmq.ReplyBadParameter, "-1 to read", updateTopic("t", -1, 1, readWrite))
-	f.refuses(rocketmq.ReplyBadParameter, "message.type=DELAY", updateTopic("t", 1, 1, readWrite).Add("attributes", "+message.type=DELAY"))
+	for _, kind := range []string{"DELAY", "TRANSACTION", "MIXED"} {
+		f.Expect(rocketmq.ReplyOK, updateTopic("orders", 2, 2, readWrite).Add("attributes", "+message.type="+kind))
+	}
+	f.refuses(rocketmq.ReplyBadParameter, "COMPACTION", updateTopic("t", 1, 1, readWrite).Add("attributes", "+cleanup.policy=COMPACTION"))
 	f.refuses(rocketmq.ReplyBadParameter, "MULTI_TAG", updateTopic("t", 1, 1, readWrite).Add("topicFilterType", "MULTI_TAG"))
 	f.refuses(rocketmq.ReplyBadParameter, "unit", updateTopic("t", 1, 1, readWrite).Add("topicSysFlag", "1"))
 	f.refuses(rocketmq.ReplyNoPermission, "reserved", updateTopic(rocketmq.DefaultTopic, 1, 1, readWrite))
