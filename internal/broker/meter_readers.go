@@ -118,6 +118,9 @@ func (b *Broker) CountPull(group string, queue *Queue, span PullSpan) {
 // queue has served that much. Where a first commit starts from is unknown, so it counts no more than
 // was served of late.
 func (b *Broker) countCommit(group string, queue *Queue, from, to int64, first bool) {
+	if _, cursor := b.meter.readers.findCursor(group, queue); cursor != nil {
+		cursor.pulled.Store(0) // what RocketMQ members pulled before no longer counts
+	}
 	served := queue.served.total.Load()
 	if first {
 		from = max(to-(served-queue.served.lastMinute.Load()), 0)
@@ -126,7 +129,6 @@ func (b *Broker) countCommit(group string, queue *Queue, from, to int64, first b
 		return
 	}
 	reader, cursor := b.readCursor(group, queue)
-	cursor.pulled.Store(0) // what RocketMQ members pulled before no longer counts
 	if step := min(to-from, served-cursor.committed.Load()); step > 0 {
 		cursor.committed.Add(step)
 		reader.fresh.Add(step)

@@ -35,6 +35,11 @@ func TestMeterCountsBothWiresFromTheStart(t *testing.T) {
 		done, pulled := n.Progress("native", queue, committed)
 		equal(t, "the progress over a skipped tail", [2]int64{done, pulled}, [2]int64{want, 10})
 	}
+	_, err := n.ResetOffsets("native", []broker.GroupOffset{{Queue: queue, Offset: 10, Wire: broker.RocketMQ}})
+	must(t, err)
+	commit("native", 5)
+	done, pulled := n.Progress("native", queue, 5)
+	equal(t, "the progress once Kafka has moved the group back", [2]int64{done, pulled}, [2]int64{5, 5})
 
 	n.Traffic()
 	must(t, n.DeleteTopic(t.Context(), topic.ID))
