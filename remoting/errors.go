@@ -26,7 +26,6 @@ var replyCodes = []struct {
 	{broker.ErrInvalidRecord, rocketmq.ReplyIllegalMessage},
 	{broker.ErrInvalidTimestamp, rocketmq.ReplyIllegalMessage},
 	{broker.ErrCorruptBatch, rocketmq.ReplyIllegalMessage},
-	{broker.ErrUnsupported, rocketmq.ReplyIllegalMessage},
 	{broker.ErrInvalidName, rocketmq.ReplyBadParameter},
 	{broker.ErrUnknownQueue, rocketmq.ReplyBadParameter},
 	{broker.ErrInvalidQueueCount, rocketmq.ReplyBadParameter},
@@ -70,7 +69,6 @@ func (s *session) failure(request *rocketmq.Command, err error) *rocketmq.Comman
 
 // unservedFeatures names what the requests of ordinary clients that are not served would do.
 var unservedFeatures = map[rocketmq.Code]string{
-
 	400: "assignment by the broker", 401: "pop consumption",
 	200050: "pop consumption", 200051: "pop consumption", 200053: "pop consumption",
 }

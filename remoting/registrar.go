@@ -156,12 +156,6 @@ func (l *link) register(ctx context.Context) (err error) {
 		if l.client, err = rocketmqwire.Dial(ctx, l.address, nil); err != nil {
 			return err
 		}
-		if len(topics) == 1 {
-			// Stock takes a table of one topic for an update, which it refuses from a stranger.
-			if err := l.sendTopics(ctx, map[string]rocketmq.TopicConfig{}); err != nil {
-				return err
-			}
-		}
 	}
 	if err := l.sendTopics(ctx, topics); err != nil {
 		return err

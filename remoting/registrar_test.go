@@ -145,7 +145,6 @@ func TestRegistrationFollowsTheTopics(t *testing.T) {
 func TestRegistrationIsRepeated(t *testing.T) {
 	stock := &asStock{Protocol: newNameServer(t, rocketmqconfig.NameServer{})}
 	address := wiretest.Serve(t, stock)
-	// Named like its cluster, the broker has a table of one topic, which stock refuses at first.
 	f := startNamed(t, broker.Options{}, "Pay", address)
 	nameServer := wiretest.Dial(t, address)
 	awaitRegistration := func(step time.Duration) {

@@ -134,19 +134,20 @@ func (b *Broker) MessageByID(id int64) (*Stored, error) {
 		return nil, err
 	}
 	if topic := b.Topic(stored.TopicName); topic != nil {
-		_, err = topic.permitted(0, PermissionRead)
+		if _, err := topic.permitted(0, PermissionRead); err != nil {
+			return nil, err
+		}
+		return topic.shown(stored)
 	}
-	return stored, err
+	return stored, nil
 }
 
-// MessageAt returns the message at an offset.
-func (b *Broker) MessageAt(topic *Topic, index int, offset int64) (*Stored, error) {
-	queue, err := topic.permitted(index, PermissionRead)
-	if err != nil {
-		return nil, err
+// shown passes on a message of the topic, unless that is a view whose filter hides it.
+func (t *Topic) shown(stored *Stored) (*Stored, error) {
+	if !t.effective.filter.Matches(stored.Properties) {
+		return nil, fmt.Errorf("%w: the view %s does not show offset %d of partition %d", ErrUnknownMessage, t.Name, stored.Offset, stored.QueueIndex)
 	}
-	stored, _, err := b.find(queue, offset)
-	return stored, err
+	return stored, nil
 }
 
 // KeyQuery asks for the messages with a key, or a unique id, that were stored from one time to another.
