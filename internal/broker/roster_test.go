@@ -183,6 +183,35 @@ func TestAConsumerThatStoodByIsMovedToTheCommittedOffset(t *testing.T) {
 	}
 }
 
+func TestAHolderThatReadsUpToAStandbysOffsetMayCommitIt(t *testing.T) {
+	for name, resume := range map[string]func(pull func(int64) int64){
+		"moved back":      func(pull func(int64) int64) { pull(pull(8)) },
+		"after a look-up": func(pull func(int64) int64) { pull(5) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, reader := newShipping(t), new(broker.Reader)
+			pull := func(offset int64) int64 {
+				next, _ := s.AdmitPull(t.Context(), reader, "ship", s.queue(), offset)
+				return next
+			}
+			commit := func(offset int64) int64 {
+				_, err := s.CommitRead(reader, "ship", s.queue(), offset)
+				must(t, err)
+				return s.committed()
+			}
+			s.enter(kafkaParty, "a")
+			s.enter(rocketMQParty, "b")
+			pull(8)
+			must(t, s.commitAs(kafkaParty, 5))
+			s.exit(kafkaParty, "a")
+			resume(pull)
+			equal(t, "the offset after the stale commit", commit(8), 5)
+			equal(t, "the pull after reading that far", pull(8), 8)
+			equal(t, "the offset after the same commit", commit(8), 8)
+		})
+	}
+}
+
 // Each call below comes on a connection of its own.
 func TestAStandbyThatReconnectsIsKnownByItsOffset(t *testing.T) {
 	s := newShipping(t)

@@ -42,6 +42,8 @@ type readerPlace struct {
 	knowledge knowledge
 	// from and to are the ends of the move.
 	from, to int64
+	// lowest and highest bound the offsets that it has pulled from since it was admitted.
+	lowest, highest int64
 }
 
 type knowledge uint8
@@ -80,20 +82,22 @@ func (r *Reader) pull(key readerKey, offset int64) knowledge {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.places[key]
-	if known.knowledge != placeMoved {
+	switch {
+	case known.knowledge == placeCurrent:
+	case known.knowledge != placeMoved:
 		return known.knowledge
-	}
-	if offset < known.to {
+	case offset < known.to:
 		known.knowledge = placeCurrent // the application has sought back
-	} else if offset >= known.from {
+	case offset >= known.from:
 		known.from = known.to // having read that far, it may commit it
 	}
+	known.lowest, known.highest = min(known.lowest, offset), max(known.highest, offset)
 	r.places[key] = known
 	return known.knowledge
 }
 
-// commit reports whether an offset may be stored.
-func (r *Reader) commit(key readerKey, offset int64) bool {
+// commit reports whether an offset may be stored, and whether the consumer has itself read up to it.
+func (r *Reader) commit(key readerKey, offset int64) (allowed, reached bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.places[key]
@@ -101,7 +105,10 @@ func (r *Reader) commit(key readerKey, offset int64) bool {
 		known.knowledge = placeCurrent
 		r.places[key] = known
 	}
-	return known.knowledge == placeUnknown || known.knowledge == placeCurrent
+	if known.knowledge == placeCurrent {
+		return true, known.lowest <= offset && offset <= known.highest
+	}
+	return known.knowledge == placeUnknown, false
 }
 
 // AdmitPull returns the offset that a clustering consumer's pull must go on from, or ErrStandby. Without
@@ -126,9 +133,9 @@ func (b *Broker) AdmitPull(ctx context.Context, reader *Reader, group string, qu
 	case err != nil:
 		return offset, err
 	case next == offset:
-		reader.set(key, readerPlace{knowledge: placeCurrent})
+		reader.set(key, readerPlace{knowledge: placeCurrent, lowest: next, highest: next})
 	default:
-		reader.set(key, readerPlace{knowledge: placeMoved, from: offset, to: next})
+		reader.set(key, readerPlace{knowledge: placeMoved, from: offset, to: next, lowest: next, highest: next})
 	}
 	return next, nil
 }
@@ -190,11 +197,12 @@ func admitOffset(d *sequencer.Decision, group *state.Group, queue *state.Queue, 
 
 // CommitRead stores a RocketMQ client's offset, unless that is stale. A standby gets ErrStandby.
 func (b *Broker) CommitRead(reader *Reader, group string, queue *Queue, offset int64) (*promise.Promise, error) {
-	if !reader.commit(readerKey{group, queue.name.ID}, offset) {
+	allowed, reached := reader.commit(readerKey{group, queue.name.ID}, offset)
+	if !allowed {
 		return nil, nil //nolint:nilnil // a nil promise is one that has been kept
 	}
 	// With no holder there is no consumer, and an operator may mean to go back to that very offset.
 	_, held := b.Holder(group)
-	by := committer{Party: Party{Wire: RocketMQ}, mayBeStale: held}
+	by := committer{Party: Party{Wire: RocketMQ}, mayBeStale: held && !reached}
 	return b.commitOffsets(group, by, []GroupOffset{{Queue: queue, Offset: offset, LeaderEpoch: -1, Wire: RocketMQ}})
 }
