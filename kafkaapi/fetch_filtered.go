@@ -87,7 +87,9 @@ func (s *Server) mayScanOn(ctx context.Context, deadline time.Time, positions []
 }
 
 // scanRound moves on each filtered partition that has messages ahead, and reports whether none failed.
+// A failure may last, so it must not keep the partitions after it from being read.
 func (r *fetchRequest) scanRound() (readable bool) {
+	readable = true
 	behind := 0
 	for _, partition := range r.filtered {
 		if _, end := partition.queue.Bounds(); !partition.Full && partition.End() < end {
@@ -110,10 +112,10 @@ func (r *fetchRequest) scanRound() (readable bool) {
 			if partition.Size() == 0 {
 				partition.fault = err
 			}
-			return false
+			readable = false
 		}
 	}
-	return true
+	return readable
 }
 
 // appendMatches adds a filtered partition's records to the reply, in the shape that moves the client on.

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/vfs/memfs"
 	"github.com/twinmq/twinmq/protocol/kafka"
 )
 
@@ -106,6 +107,31 @@ func TestFilteredFetchByteLimits(t *testing.T) {
 	expectShapes(t, call[*kmsg.FetchResponse](conn, request), "[1]..1 end 5", "marker[0]..0 end 5")
 	request.MaxBytes, request.Topics[0].Partitions[0].PartitionMaxBytes = 3500, 2500
 	expectShapes(t, call[*kmsg.FetchResponse](conn, request), "[1 2]..2 marker[3]..3 end 5", "[1]..1 end 5")
+}
+
+func TestADamagedFilteredPartitionLeavesTheOthersReadable(t *testing.T) {
+	files := memfs.New()
+	server := startServer(t, broker.Options{FS: files})
+	topic := server.addTopic("orders", 2)
+	server.storeTags(topic, 0, 1, "Damaged")
+	server.storeTags(topic, 1, 1, "A")
+	segment, err := files.Open(files.Paths("/data/commitlog")[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer segment.Close()
+	start := make([]byte, 4096)
+	size, _ := segment.ReadAt(start, 0)
+	if _, err := segment.WriteAt([]byte("d"), int64(bytes.Index(start[:size], []byte("Damaged")))); err != nil {
+		t.Fatal(err)
+	}
+	response := call[*kmsg.FetchResponse](server.dialAs("[twinmq:orders tag=A||Damaged]"), newFetch(12, topic, 0, 0))
+	partitions := &response.Topics[0].Partitions
+	if (*partitions)[0].ErrorCode == 0 {
+		t.Error("the damaged partition has no error")
+	}
+	*partitions = (*partitions)[1:]
+	expectShapes(t, response, "[0]..0 end 1")
 }
 
 // An old client repeats one fetch until the search, which is bounded, reaches a match. Another
