@@ -41,7 +41,18 @@ func ParseTags(expression string) (*Filter, error) {
 	}
 	tags = sortedSet(tags)
 	in := &node{operator: operatorIn, operands: []*node{{operator: operatorProperty, name: tagProperty}}, texts: tags}
-	return newFilter(in, "tag="+string(bytes.Join(tags, []byte("||")))), nil
+	return newFilter(in, canonicalTags(tags)), nil
+}
+
+// canonicalTags keeps a tag's last "|" apart from the separator, where it would pass to the next tag.
+func canonicalTags(tags [][]byte) string {
+	spelled := make([]string, len(tags))
+	for index, tag := range tags {
+		if spelled[index] = string(tag); bytes.HasSuffix(tag, []byte("|")) {
+			spelled[index] += " "
+		}
+	}
+	return "tag=" + strings.Join(spelled, "||")
 }
 
 // isPadding reports whether Java's String.trim removes a character. It leaves Unicode's other spaces.

@@ -26,6 +26,15 @@ func TestTagMaskIsStable(t *testing.T) {
 	}
 }
 
+// Readers whose filters have the same form skip the same offsets unread.
+func TestOtherTagsHaveAnotherCanonicalForm(t *testing.T) {
+	first, _ := ParseTags("a| || b")
+	second, _ := ParseTags("a || |b")
+	if first.String() == second.String() {
+		t.Fatalf("both are %s", first)
+	}
+}
+
 func FuzzParseTags(f *testing.F) {
 	f.Add(" a || b||", "b")
 	f.Add("*", "")
