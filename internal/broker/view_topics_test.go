@@ -191,6 +191,11 @@ func TestViewsServeLookUpsAndRetries(t *testing.T) {
 	must(t, err)
 	equal(t, "the count of messages found", len(found), 1)
 	equal(t, "the message", found[0].TopicName+" "+string(found[0].Body), "paid Paid")
+	for offset, want := range []error{broker.ErrUnknownMessage, nil} {
+		if _, err := n.MessageByID(view.Queues[0].MessageID(int64(offset))); !errors.Is(err, want) {
+			t.Errorf("the look-up of offset %d by its id gives %v, want %v", offset, err, want)
+		}
+	}
 	stored, _ := view.Queues[0].Volume()
 	equal(t, "what the view adds to the broker's traffic", stored, 0)
 
