@@ -58,7 +58,7 @@ var stockPolicy = []int64{
 
 func configOfGroup(name string, settings broker.GroupSettings) groupConfig {
 	config := groupConfig{
-		Name: name, Enabled: !settings.Disabled, Broadcast: !settings.BroadcastDisabled, Ordered: settings.Ordered,
+		Name: name, Enabled: !settings.Disabled, Broadcast: !settings.BroadcastDisabled,
 		RetryQueues: settings.RetryQueues, MaxRetries: settings.MaxRetries, RetryPolicy: retryPolicy{Type: "CUSTOMIZED"},
 		FromMin: true, SlowBrokerID: 1, Notify: true, TimeoutMinutes: 15, Attributes: map[string]string{},
 	}
