@@ -48,7 +48,7 @@ func produceKafka(ctx context.Context, target Target, partition int32, messages 
 	defer fail(nil)
 	// Closing the client fails what is in flight, which cancelling an idempotent produce does not.
 	context.AfterFunc(ctx, client.Close)
-	window := newSendWindow(target.Timeout, func() { fail(target.silent(ctx, context.DeadlineExceeded)) })
+	window := newSendWindow(target.Timeout, func() { fail(client.explainStall(ctx)) })
 	settle := func(record *kgo.Record, err error) {
 		window.settle(func() {
 			if err != nil {
@@ -73,6 +73,16 @@ func produceKafka(ctx context.Context, target Target, partition int32, messages 
 		return context.Cause(ctx)
 	}
 	return refused
+}
+
+// explainStall tells a broker that is gone from one that refuses with an error that franz-go retries.
+func (c *kafkaClient) explainStall(ctx context.Context) error {
+	probe, cancel := context.WithTimeout(ctx, min(c.target.Timeout, time.Second))
+	defer cancel()
+	if c.Ping(probe) != nil {
+		return c.target.silent(ctx, context.DeadlineExceeded)
+	}
+	return fmt.Errorf("the broker at %s answers, but has stored nothing for %v; its log says why, such as a full disk", c.target.Addr, c.target.Timeout)
 }
 
 // createTopic returns the topic's partition count. Kafka creates a topic in the background and

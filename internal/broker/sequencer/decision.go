@@ -24,6 +24,7 @@ func (d *Decision) LoadedAt() int64 { return d.sequencer.loadedAt }
 // Reserve claims disk for messages. It comes before the first fact.
 func (d *Decision) Reserve(size int) error {
 	if err := d.sequencer.Store.Reserve(size); err != nil {
+		d.sequencer.refusedForSpace++
 		return unavailable(err)
 	}
 	return nil

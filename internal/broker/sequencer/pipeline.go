@@ -3,6 +3,7 @@ package sequencer
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/twinmq/twinmq/store"
 )
@@ -128,7 +129,14 @@ func (s *Sequencer) tick() {
 	}
 	before := s.last.Index
 	written, _ := s.newest.Result()
+	refused := 0
+	if now := s.Clock.Now(); s.refusedForSpace > 0 && now.Sub(s.spaceWarnedAt) >= time.Minute {
+		refused, s.refusedForSpace, s.spaceWarnedAt = s.refusedForSpace, 0, now
+	}
 	s.mu.Unlock()
+	if refused > 0 {
+		s.Logger.Error("the disk is full, so messages are refused; free some, delete topics or shorten their retention", "refused", refused)
+	}
 
 	s.sync()
 

@@ -92,6 +92,9 @@ type Sequencer struct {
 	backlog    int
 	sizeHint   int
 	loadedAt   int64
+	// refusedForSpace counts the decisions that found the disk full since the log last said so.
+	refusedForSpace int
+	spaceWarnedAt   time.Time
 	// unwitnessed is set while no entry says that the newest facts are synced.
 	unwitnessed bool
 	// paused refuses decisions from a failed write until the next tick; stopped does so for good.

@@ -71,7 +71,8 @@ func Open(files vfs.FS, path string, snapshot []byte) (*Table, error) {
 	directory, _, err := graveyard.Open(files, path)
 	t := &Table{files: files, directory: directory, open: filecache.New[uint32](maxOpenRuns), active: &memtable{}}
 	for len(snapshot) > 0 && err == nil {
-		restored, size := &run{}, 0
+		restored := &run{}
+		var size int
 		size, err = binary.Decode(snapshot, binary.BigEndian, &restored.summary)
 		t.runs, snapshot = append(t.runs, restored), snapshot[size:]
 		directory.Reserve(restored.Number)

@@ -14,6 +14,8 @@ import org.apache.rocketmq.common.topic.TopicValidator;
 
 /** Topics and offsets, through the parts of the client whose signatures 4.9 and 5.x share. */
 final class Administrator {
+    private static final int CREATE_ATTEMPTS = 3;
+
     private final String nameServer;
     private MQClientInstance client;
 
@@ -23,12 +25,26 @@ final class Administrator {
 
     void register(Driver driver) {
         driver.handle("createTopic", Arguments.CreateTopic.class, create -> {
-            admin().createTopic(TopicValidator.AUTO_CREATE_TOPIC_KEY_TOPIC, create.topic(), create.partitions());
+            createTopic(create);
             return null;
         });
         driver.handle("countPartitions", Arguments.CreateTopic.class, query -> queues(query.topic()).size());
         driver.handle("committed", Arguments.Committed.class, this::committed);
         driver.handle("listOffset", Arguments.ListOffset.class, this::listOffset);
+    }
+
+    /** A new JVM on a busy machine can spend its first call's connect timeout on loading classes. */
+    private void createTopic(Arguments.CreateTopic create) throws MQClientException {
+        for (int attempt = 1; ; attempt++) {
+            try {
+                admin().createTopic(TopicValidator.AUTO_CREATE_TOPIC_KEY_TOPIC, create.topic(), create.partitions());
+                return;
+            } catch (MQClientException failure) {
+                if (attempt == CREATE_ATTEMPTS) {
+                    throw failure;
+                }
+            }
+        }
     }
 
     private MQClientInstance client() throws MQClientException {
