@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/vfs/memfs"
 	"github.com/twinmq/twinmq/protocol/kafka"
 )
 
@@ -136,6 +137,26 @@ func TestLookUpsByTime(t *testing.T) {
 			equal(t, "the offset by store time", offset, want)
 		}
 	})
+}
+
+func TestStoreTimeIsNeverBeforeTheSendEvenBehindASlowWrite(t *testing.T) {
+	n := newNode(t, broker.Options{})
+	topic := n.create("orders", 1, nil)
+	release := make(chan struct{})
+	n.files.SetHook(func(memfs.Operation, string) error {
+		<-release
+		return nil
+	})
+	for range 5 {
+		_, err := n.Append(topic, 0, batchOf(kafka.NoProducer, 0, recordsOf("a")...), nil)
+		must(t, err)
+		n.clock.Advance(time.Millisecond)
+	}
+	close(release)
+	n.produce("orders", "last")
+	for index, message := range n.pull("orders", 32, nil) {
+		equal(t, "the store time", message.StoreTime, epoch.UnixMilli()+int64(index))
+	}
 }
 
 func TestWaitersAreWokenByCommitDeletionAndDeadline(t *testing.T) {

@@ -143,7 +143,7 @@ func (b *Broker) emitDeferred(d *sequencer.Decision, message *held, keys store.K
 }
 
 // startTime is when a delay that is decided now begins. It reads the clock and rounds up: a decision's
-// own time may lie before the request's arrival or, if the clock was once wrong, far ahead. Only over
+// own time is rounded down and, if the clock was once wrong, lies far ahead. Only over
 // a small step back do delays keep their order, or a corrected clock would make all of them late.
 func (b *Broker) startTime() int64 {
 	const smallStepMillis = 5000

@@ -172,6 +172,10 @@ func (s *Sequencer) Decide(decide func(*Decision) error) (*promise.Promise, erro
 	if err := s.refusal(); err != nil {
 		return nil, err
 	}
+	// An entry has one time, and no message may seem stored before it was sent or fell due.
+	if s.open != nil && s.Clock.Now().UnixMilli() > s.open.Time {
+		s.seal()
+	}
 	s.decision.emitted, s.decision.identity = false, false
 	err := decide(&s.decision)
 	gate := s.newest
