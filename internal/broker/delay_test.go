@@ -221,8 +221,9 @@ func TestFarTimersOutliveRetentionAndTheirIndexes(t *testing.T) {
 	for index := range 40 {
 		want = append(want, fmt.Sprint("far ", index))
 		n.act("orders", withHeaders(want[index], "twinmq-delay", "360d", "twinmq-id", want[index]))
-		n.act("flood", withHeaders(strings.Repeat("x", 20_000), "twinmq-delay", "1s"))
+		n.act("flood", withHeaders(strings.Repeat("x", 20_000), "twinmq-delay", "1h", "twinmq-id", "dropped"))
 	}
+	must(t, n.Cancel(t.Context(), n.Topic("flood"), "dropped"))
 	n.advanceUntil("only the far timers are on disk", 10*time.Second, func() bool {
 		return n.deferrals().Timers == 40 && n.segments() == 1 && n.bytesIn("/data/archive") < 20_000
 	})

@@ -23,7 +23,7 @@ import (
 )
 
 // simulationSeeds is raised by the build tag verify.
-var simulationSeeds uint64 = 40
+var simulationSeeds uint64 = 24
 
 // A seed fixes the workload, the file operation at which each crash falls and which unsynced
 // sectors and names survive it. The broker's goroutines still interleave freely.

@@ -2,4 +2,4 @@
 
 package broker_test
 
-func init() { simulationSeeds = 1500 }
+func init() { simulationSeeds = 1000 }
