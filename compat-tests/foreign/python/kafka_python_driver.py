@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
 import kafka
+from kafka.errors import KafkaConnectionError
 
 import driver
 from driver import Arguments, Header, Message, Receipt
@@ -64,7 +66,6 @@ class Consumer(driver.Consumer):
             "auto_commit_interval_ms": 100,
             "heartbeat_interval_ms": 200,
             "fetch_max_wait_ms": 200,
-            "metadata_max_age_ms": 2000,
             "session_timeout_ms": driver.SESSION_TIMEOUT_MS,
         }
         with kafka.KafkaConsumer(**(_settings(address) | own | _overrides(arguments))) as consumer:
@@ -72,9 +73,11 @@ class Consumer(driver.Consumer):
             # A leader whose join overtakes its metadata assigns nothing, also on the real Kafka.
             consumer.partitions_for_topic(arguments["topic"])
             while not self.closing:
-                for records in consumer.poll(timeout_ms=100).values():
-                    for record in records:
-                        self.received(_convert(record))
+                # poll passes on the failure of a metadata refresh that falls in the broker's restart.
+                with suppress(KafkaConnectionError):
+                    for records in consumer.poll(timeout_ms=100).values():
+                        for record in records:
+                            self.received(_convert(record))
 
 
 def _convert(record: kafka.consumer.fetcher.ConsumerRecord) -> Message:
