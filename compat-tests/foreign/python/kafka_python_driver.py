@@ -66,12 +66,12 @@ class Consumer(driver.Consumer):
             "auto_commit_interval_ms": 100,
             "heartbeat_interval_ms": 200,
             "fetch_max_wait_ms": 200,
+            # A leader whose join overtakes its metadata assigns nothing until the next refresh.
+            "metadata_max_age_ms": 2000,
             "session_timeout_ms": driver.SESSION_TIMEOUT_MS,
         }
         with kafka.KafkaConsumer(**(_settings(address) | own | _overrides(arguments))) as consumer:
             consumer.subscribe([arguments["topic"]], listener=_Listener(self))
-            # A leader whose join overtakes its metadata assigns nothing, also on the real Kafka.
-            consumer.partitions_for_topic(arguments["topic"])
             while not self.closing:
                 # poll passes on the failure of a metadata refresh that falls in the broker's restart.
                 with suppress(KafkaConnectionError):
