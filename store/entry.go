@@ -10,7 +10,7 @@ import (
 )
 
 // attachSize is the least payload that is written from its own buffer and not copied.
-const attachSize = 16 << 10
+const attachSize = 2 << 10
 
 // Stamp is an entry's term, its index, and its time in Unix milliseconds.
 type Stamp = commitlog.Stamp
@@ -22,7 +22,7 @@ type Batch struct {
 	Envelope []byte
 	TagMask  uint64
 	Keys     Keys
-	// Owner, if not nil, holds Records, and nothing changes them from here on.
+	// Owner, if not nil, holds Records, which match their checksum and do not change from here on.
 	Owner *buffer.Buffer
 }
 
@@ -53,13 +53,13 @@ type Entry struct {
 // attachment is payload that belongs at a place among the facts.
 type attachment struct {
 	at    int
-	bytes []byte
+	piece commitlog.Piece
 	owner *buffer.Buffer
 }
 
 // Begin readies an entry that is new or released, with room for about that many bytes.
 func (e *Entry) Begin(stamp Stamp, sizeHint int) {
-	*e = Entry{Stamp: stamp, inline: buffer.Get(commitlog.HeaderSize + sizeHint)}
+	*e = Entry{Stamp: stamp, attachments: e.attachments, inline: buffer.Get(commitlog.HeaderSize + sizeHint)}
 	e.inline.Extend(commitlog.HeaderSize)
 }
 
@@ -69,11 +69,15 @@ func (e *Entry) Release() {
 	for _, attachment := range e.attachments {
 		attachment.owner.Release()
 	}
-	e.inline, e.attachments = nil, nil
+	clear(e.attachments)
+	e.inline, e.attachments = nil, e.attachments[:0]
 }
 
 // Size is the length of the facts so far.
 func (e *Entry) Size() int { return len(e.facts()) + e.attached }
+
+// Copied is the part of Size that the entry's own memory holds.
+func (e *Entry) Copied() int { return len(e.facts()) }
 
 func (e *Entry) facts() []byte { return e.inline.Bytes[commitlog.HeaderSize:] }
 
@@ -114,7 +118,9 @@ func (e *Entry) AddBatch(queue uint64, baseOffset int64, batch *Batch) Fact {
 	kafka.Batch(out[bodyAt:]).Place(baseOffset, int32(e.Term))
 	if attach {
 		batch.Owner.Retain()
-		e.attachments = append(e.attachments, attachment{len(out) - commitlog.HeaderSize, batch.Records.Payload(), batch.Owner})
+		payload := commitlog.Piece{Bytes: batch.Records.Payload(), Summed: true}
+		payload.Before, payload.After = batch.Records.PayloadChecksums()
+		e.attachments = append(e.attachments, attachment{len(out) - commitlog.HeaderSize, payload, batch.Owner})
 		e.attached += len(batch.Records.Payload())
 	}
 	e.inline.Bytes = batch.appendRest(out, queue)
@@ -122,11 +128,11 @@ func (e *Entry) AddBatch(queue uint64, baseOffset int64, batch *Batch) Fact {
 }
 
 // appendPieces lists the entry's bytes in order.
-func (e *Entry) appendPieces(pieces [][]byte) [][]byte {
+func (e *Entry) appendPieces(pieces []commitlog.Piece) []commitlog.Piece {
 	from := 0
 	for _, attachment := range e.attachments {
 		to := commitlog.HeaderSize + attachment.at
-		pieces, from = append(pieces, e.inline.Bytes[from:to], attachment.bytes), to
+		pieces, from = append(pieces, commitlog.Piece{Bytes: e.inline.Bytes[from:to]}, attachment.piece), to
 	}
-	return append(pieces, e.inline.Bytes[from:])
+	return append(pieces, commitlog.Piece{Bytes: e.inline.Bytes[from:]})
 }

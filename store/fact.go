@@ -89,7 +89,7 @@ func eachFact(encoded []byte, attachments []attachment, visit func(fact Fact, at
 		at += factHeaderSize
 		present := size
 		if len(attachments) > 0 && attachments[0].at == at+kafka.BatchHeaderSize && kind == KindBatch {
-			present -= len(attachments[0].bytes)
+			present -= len(attachments[0].piece.Bytes)
 			attachments = attachments[1:]
 		}
 		if present > len(encoded)-at {

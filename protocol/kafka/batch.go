@@ -80,6 +80,12 @@ func CutBatch(data []byte) (batch Batch, rest []byte, err error) {
 
 func (b Batch) checksum() uint32 { return crc32.Checksum(b[attributesAt:], castagnoli) }
 
+// PayloadChecksums returns the batch's CRC-32C as it stands before the payload, and as the header says
+// that it stands after it.
+func (b Batch) PayloadChecksums() (before, after uint32) {
+	return b[:BatchHeaderSize].checksum(), binary.BigEndian.Uint32(b[checksumAt:])
+}
+
 func (b Batch) int64At(at int) int64 { return int64(binary.BigEndian.Uint64(b[at:])) }
 
 func (b Batch) int32At(at int) int32 { return int32(binary.BigEndian.Uint32(b[at:])) }

@@ -84,11 +84,11 @@ func decodeSegmentHeader(header []byte, start int64) (salt uint64, intact bool, 
 	return binary.BigEndian.Uint64(header[8:]), true, nil
 }
 
-func entryChecksum(salt uint64, position int64, pieces ...[]byte) uint32 {
+func entryChecksum(salt uint64, position int64, head []byte, rest ...Piece) uint32 {
 	mixed := salt + uint64(position)
-	sum := crc32.Update(uint32(mixed)^uint32(mixed>>32), castagnoli, pieces[0][lengthAt:])
-	for _, piece := range pieces[1:] {
-		sum = crc32.Update(sum, castagnoli, piece)
+	sum := crc32.Update(uint32(mixed)^uint32(mixed>>32), castagnoli, head[lengthAt:])
+	for _, piece := range rest {
+		sum = piece.extend(sum)
 	}
 	return sum
 }

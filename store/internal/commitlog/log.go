@@ -61,6 +61,7 @@ type Log struct {
 	// Used only by the appender.
 	last      Cursor
 	allocated int64
+	writing   [][]byte
 
 	// rolling is set from the decision to start a segment until that has succeeded: its file may
 	// exist already, and would cut short anything appended to the old one.
@@ -136,11 +137,13 @@ func (l *Log) segmentOf(position int64) (start int64, found bool) {
 
 // Append writes one entry, whose first piece starts with HeaderSize bytes of room. After an error
 // the log is as before, and the next entry overwrites whatever was written.
-func (l *Log) Append(stamp Stamp, pieces [][]byte) (Cursor, error) {
+func (l *Log) Append(stamp Stamp, pieces []Piece) (Cursor, error) {
 	var length int64
+	l.writing = l.writing[:0]
 	for _, piece := range pieces {
-		length += int64(len(piece))
+		l.writing, length = append(l.writing, piece.Bytes), length+int64(len(piece.Bytes))
 	}
+	defer clear(l.writing)
 	start, _ := l.segmentOf(l.last.Position)
 	offset := l.last.Position - start
 	if offset > segmentHeaderSize && (l.rolling.Load() || offset+length > l.limit.Load()) {
@@ -156,10 +159,11 @@ func (l *Log) Append(stamp Stamp, pieces [][]byte) (Cursor, error) {
 			l.allocated = size
 		}
 	}
-	header(pieces[0]).fill(length, l.last.Checksum, stamp, l.synced.Load())
-	checksum := entryChecksum(l.salt, l.last.Position, pieces...)
-	binary.BigEndian.PutUint32(pieces[0][checksumAt:], checksum)
-	if err := l.active.WriteAllAt(pieces, offset); err != nil {
+	head := header(pieces[0].Bytes)
+	head.fill(length, l.last.Checksum, stamp, l.synced.Load())
+	checksum := entryChecksum(l.salt, l.last.Position, head, pieces[1:]...)
+	binary.BigEndian.PutUint32(head[checksumAt:], checksum)
+	if err := l.active.WriteAllAt(l.writing, offset); err != nil {
 		return Cursor{}, err
 	}
 	l.last = Cursor{Stamp: stamp, Position: l.last.Position + length, Checksum: checksum}

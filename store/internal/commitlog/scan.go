@@ -119,7 +119,7 @@ func (s *scanner) segment(file vfs.File, start, end int64) error {
 		if _, err := io.ReadFull(s.reader, s.body); err != nil {
 			return err
 		}
-		if entryChecksum(s.log.salt, s.cursor.Position, head, s.body) != head.checksum() {
+		if entryChecksum(s.log.salt, s.cursor.Position, head, Piece{Bytes: s.body}) != head.checksum() {
 			return nil
 		}
 		if head[typeAt] != typeFacts {
