@@ -46,10 +46,10 @@ func (s *Store) Capture(facts [][]byte, clean bool) *Checkpoint {
 func (s *Store) Publish(captured *Checkpoint) error {
 	s.maintenance.Lock()
 	defer s.maintenance.Unlock()
-	if err := errors.Join(s.queues.Flush(), s.index.Flush()); err != nil {
+	if err := errors.Join(s.queues.Shorten(), s.index.Flush()); err != nil {
 		return fmt.Errorf("cannot write the indexes: %w", err)
 	}
-	captured.content.Index = s.index.Snapshot()
+	captured.content.Index, captured.content.Tails = s.index.Snapshot(), s.queues.Tails()
 	// The log's own descriptor is the one sure to report a failed write-back.
 	if err := s.Sync(); err != nil {
 		return err

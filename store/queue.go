@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"io/fs"
+	"runtime"
 
 	"github.com/twinmq/twinmq/internal/buffer"
 	"github.com/twinmq/twinmq/internal/promise"
@@ -12,6 +13,8 @@ import (
 )
 
 const maxConcurrentScans, maxSearchAttempts = 64, 3
+
+const bytesPerTurn = 64 << 10
 
 // ErrDeleted marks a read of a batch that was reclaimed after it was located.
 var ErrDeleted = commitlog.ErrDeleted
@@ -124,6 +127,10 @@ func (q Queue) Scan(offset int64, visit func(Location) (more bool, err error)) e
 // lie just past the buffer's length, and are valid until the buffer next grows.
 func (q Queue) Load(location Location, into *buffer.Buffer) (batch Batch, err error) {
 	before := len(into.Bytes)
+	// A reply of megabytes takes milliseconds to fill, and must not keep its processor from all others.
+	if before/bytesPerTurn != (before+int(location.Size))/bytesPerTurn {
+		runtime.Gosched()
+	}
 	body := into.Extend(int(location.Size))
 	into.Bytes = into.Bytes[:before]
 	if location.File == 0 {

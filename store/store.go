@@ -58,7 +58,7 @@ type Store struct {
 	reclaimedAt int64
 	weighed     map[uint32]int64
 	// Used only by the appender.
-	pieces [][]byte
+	pieces []commitlog.Piece
 	// Used only by the committer; committedEnd is its position, for all.
 	committed    commitlog.Cursor
 	committedEnd atomic.Int64
@@ -134,7 +134,7 @@ func (s *Store) Recover(apply Apply) (last Stamp, clean bool, err error) {
 		}
 		from = &checkpoint.Checkpoint{}
 	}
-	if err := errors.Join(s.queues.Restore(from.Queues), applyCheckpoint(from, apply)); err != nil {
+	if err := errors.Join(s.queues.Restore(from.Queues), s.queues.RestoreTails(from.Tails), applyCheckpoint(from, apply)); err != nil {
 		return Stamp{}, false, fmt.Errorf("cannot load the checkpoint: %w", err)
 	}
 	if from.Floor < s.log.Start() {
@@ -149,7 +149,7 @@ func (s *Store) Recover(apply Apply) (last Stamp, clean bool, err error) {
 			return err
 		}
 		s.index.Freeze()
-		return errors.Join(s.queues.Flush(), s.index.Flush())
+		return errors.Join(s.queues.Shorten(), s.index.Flush())
 	})
 	s.committedEnd.Store(s.committed.Position)
 	s.sizeSegments()

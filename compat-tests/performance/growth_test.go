@@ -47,10 +47,11 @@ func (c *contest) grow(t *testing.T, names []string, sizes []int, prepare func(t
 	}
 }
 
-// A request holds one record, so that the batch size cannot follow the number of queues.
+// A request holds one record, so that the batch size cannot follow the number of queues. The rounds are
+// long enough that the queues' tails must be written to their files.
 func measureQueues(t *testing.T, c *contest, _ []*broker) {
 	c.grow(t, []string{twinMQ, bare}, queueCounts, func(t *testing.T, b *broker, queues int) side {
-		return c.sending(t, b, load(bench.KafkaRequests{}, 40, 32, 5, 300_000, partitions(queues), whole))
+		return c.sending(t, b, load(bench.KafkaRequests{}, 40, 32, 5, 1_000_000, partitions(queues), whole))
 	})
 }
 

@@ -120,6 +120,7 @@ func Start(options Options) (*Sequencer, error) {
 		toWrite: promise.NewSignal(), toSync: promise.NewSignal(), CheckpointDue: promise.NewSignal(), failed: make(chan struct{}),
 	}
 	s.room.L, s.decision.sequencer = &s.mu, s
+	s.decision.scratch = make([]byte, 0, 1<<10)
 	last, clean, err := s.Store.Recover(func(fact store.Fact, time int64) error {
 		if err := s.Machine.Apply(fact, time); err != nil {
 			return err
@@ -250,7 +251,7 @@ func (s *Sequencer) now() int64 {
 func (s *Sequencer) seal() {
 	s.open.size = s.open.Size()
 	s.backlog += s.open.size
-	s.sizeHint = min(s.open.size, s.entrySize)
+	s.sizeHint = min(s.open.Copied(), s.entrySize)
 	s.sealed, s.open = append(s.sealed, s.open), nil
 }
 

@@ -17,8 +17,8 @@ import (
 	"github.com/twinmq/twinmq/store/internal/commitlog"
 )
 
-// A file is: magic, checksum of the rest, format version, Summary, the lengths of Queues,
-// Archive, Index and Compacted, those four, and Facts. The first three keep their place in every version.
+// A file is: magic, checksum of the rest, format version, Summary, the lengths of Queues, Tails,
+// Archive, Index and Compacted, those five, and Facts. The first three keep their place in every version.
 const (
 	magic         = "TMQC"
 	formatVersion = 1
@@ -44,8 +44,8 @@ type Summary struct {
 // Checkpoint is the state at one entry.
 type Checkpoint struct {
 	Summary
-	// Queues, Archive, Index and Compacted are the snapshots of those parts of the store.
-	Queues, Archive, Index, Compacted []byte
+	// Queues, Tails, Archive, Index and Compacted are the snapshots of those parts of the store.
+	Queues, Tails, Archive, Index, Compacted []byte
 	// Facts rebuild the broker's state, in pieces that each hold whole facts.
 	Facts [][]byte
 }
@@ -131,7 +131,7 @@ func decode(content []byte) (*Checkpoint, error) {
 	size, err := binary.Decode(content[versionAt+4:], binary.BigEndian, &fixed)
 	rest := content[versionAt+4+size:]
 	checkpoint := &Checkpoint{Summary: fixed.Summary}
-	for index, part := range [...]*[]byte{&checkpoint.Queues, &checkpoint.Archive, &checkpoint.Index, &checkpoint.Compacted} {
+	for index, part := range [...]*[]byte{&checkpoint.Queues, &checkpoint.Tails, &checkpoint.Archive, &checkpoint.Index, &checkpoint.Compacted} {
 		if err != nil || fixed.Lengths[index] > uint64(len(rest)) {
 			return nil, errDamaged
 		}
@@ -143,14 +143,14 @@ func decode(content []byte) (*Checkpoint, error) {
 
 type fixedPart struct {
 	Summary
-	Lengths [4]uint64
+	Lengths [5]uint64
 }
 
 func (c *Checkpoint) encode() ([][]byte, error) {
 	header := binary.BigEndian.AppendUint32(append([]byte(magic), 0, 0, 0, 0), formatVersion)
-	lengths := [...]uint64{uint64(len(c.Queues)), uint64(len(c.Archive)), uint64(len(c.Index)), uint64(len(c.Compacted))}
+	lengths := [...]uint64{uint64(len(c.Queues)), uint64(len(c.Tails)), uint64(len(c.Archive)), uint64(len(c.Index)), uint64(len(c.Compacted))}
 	header, err := binary.Append(header, binary.BigEndian, fixedPart{c.Summary, lengths})
-	pieces := append([][]byte{header, c.Queues, c.Archive, c.Index, c.Compacted}, c.Facts...)
+	pieces := append([][]byte{header, c.Queues, c.Tails, c.Archive, c.Index, c.Compacted}, c.Facts...)
 	checksum := crc32.Checksum(header[versionAt:], castagnoli)
 	for _, piece := range pieces[1:] {
 		checksum = crc32.Update(checksum, castagnoli, piece)

@@ -39,7 +39,8 @@ type Queue struct {
 	nextHint uint8
 }
 
-type hint struct{ offset, number int64 }
+// A hint has the entry at which a read ended, and how many it visited: the next is likely to want as many.
+type hint struct{ offset, number, visited int64 }
 
 // ID names the queue.
 func (q *Queue) ID() uint64 { return q.id }
@@ -77,6 +78,10 @@ func (q *Queue) Append(entry Entry) {
 	}
 	q.last, q.end = entry, entry.EndOffset()
 	q.count++
+	if length := len(q.tail); length == cap(q.tail) && length >= 4 {
+		// Doubling would leave a third of very many short tails empty.
+		q.tail = append(make([]Entry, 0, length+max(length/4, 4)), q.tail...)
+	}
 	q.tail = append(q.tail, entry)
 	full := len(q.tail)%flushEntries == 0
 	q.wake()
@@ -191,12 +196,13 @@ func (q *Queue) search(page *page, matches func(*Entry) bool) (int64, error) {
 func (q *Queue) Scan(offset int64, visit func(Entry) (more bool, err error)) error {
 	page := getPage()
 	defer pages.Put(page)
-	number, near := q.takeHint(offset)
+	last, near := q.takeHint(offset)
+	number, visited := last.number, int64(0)
 	if !near {
 		number = q.guess(offset)
 	}
 	// Many readers want one batch only.
-	for limit := int64(2); ; limit = min(max(2*limit, pageEntries), longPageEntries) {
+	for limit := min(last.visited+2, longPageEntries); ; limit = min(max(2*limit, pageEntries), longPageEntries) {
 		entries, first, err := q.read(page, number, limit)
 		if !near && (len(entries) == 0 || entries[0].BaseOffset > offset || offset-entries[0].BaseOffset >= pageEntries) {
 			if number, err = q.search(page, func(entry *Entry) bool { return entry.EndOffset() > offset }); err != nil {
@@ -212,8 +218,9 @@ func (q *Queue) Scan(offset int64, visit func(Entry) (more bool, err error)) err
 			if entries[index].EndOffset() <= offset {
 				continue
 			}
+			visited++
 			if more, err := visit(entries[index]); !more || err != nil {
-				q.leaveHint(hint{offset: entries[index].BaseOffset, number: first + int64(index)})
+				q.leaveHint(hint{offset: entries[index].BaseOffset, number: first + int64(index), visited: visited})
 				return err
 			}
 		}
@@ -233,16 +240,16 @@ func (q *Queue) guess(offset int64) int64 {
 
 // takeHint finds an entry at or shortly before an offset. Each entry spans at least one offset, so
 // a near offset means a near entry.
-func (q *Queue) takeHint(offset int64) (number int64, found bool) {
+func (q *Queue) takeHint(offset int64) (nearest hint, found bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for index, candidate := range q.hints {
 		if candidate.offset <= offset && offset-candidate.offset < pageEntries {
 			q.nextHint = uint8(index)
-			return candidate.number, true
+			return candidate, true
 		}
 	}
-	return 0, false
+	return hint{}, false
 }
 
 func (q *Queue) leaveHint(ended hint) {

@@ -17,17 +17,15 @@ import (
 	"github.com/twinmq/twinmq/store/internal/filecache"
 )
 
-// maxBufferedEntries bounds the memory of all tails together, at 32 MiB.
-const maxBufferedEntries = 1 << 19
-
 // Set is all queues, by id.
 type Set struct {
 	files     vfs.FS
 	directory string
 	open      *filecache.Cache[fileKey]
-	buffered  atomic.Int64
-	spent     atomic.Int64
-	untidy    [shards]atomic.Bool
+	// buffered counts the entries in all tails, and kept those that the last Shorten left.
+	buffered, kept atomic.Int64
+	spent          atomic.Int64
+	untidy         [shards]atomic.Bool
 
 	mu     sync.RWMutex
 	queues map[uint64]*Queue
@@ -96,24 +94,8 @@ func (s *Set) Drop(id uint64) {
 	s.markUntidy(id)
 }
 
-// Crowded reports whether the tails take enough memory to call for a Flush.
-func (s *Set) Crowded() bool { return s.buffered.Load() > maxBufferedEntries }
-
 // Spent counts the entries that have died since the last Tidy.
 func (s *Set) Spent() int64 { return s.spent.Load() }
-
-// Flush writes every tail, without syncing.
-func (s *Set) Flush() error {
-	for _, queue := range s.All() {
-		queue.flushMu.Lock()
-		err := queue.flush(false)
-		queue.flushMu.Unlock()
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // Close closes the files. Tails are not written.
 func (s *Set) Close() { s.open.Clear() }
