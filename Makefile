@@ -30,6 +30,7 @@ run: build
 
 test: build
 	go test $(RACE) ./...
+	go test -run '^TestAllocations$$' ./kafkaapi ./remoting
 	$(COMPAT_TEST) $$(go list ./... | grep -v '/compat-tests/sdk$$')
 	$(COMPAT_TEST) $(RACE) ./sdk
 

@@ -58,6 +58,10 @@ type Config struct {
 	// after its last member and commit. The default is 168 hours; negative is for ever.
 	OffsetsRetention time.Duration
 
+	// DisableGathering is --gather-requests=false: a busy broker then answers up to half a millisecond
+	// sooner, and uses more CPU.
+	DisableGathering bool
+
 	// DisableAutoCreateTopics is --auto-create-topics=false.
 	DisableAutoCreateTopics bool
 	// DefaultPartitions is the size of a topic that is created without one. The default is 1 on the

@@ -37,6 +37,7 @@ var (
 type Server struct {
 	listeners *listeners
 	logger    *slog.Logger
+	eager     bool
 
 	// Each of these is nil until it is started, and stays so if it is not configured. The probes run
 	// meanwhile, and may read broker only once they have seen started.
@@ -85,7 +86,7 @@ func listen(config Config) (*Server, error) {
 	if err := listeners.bind(); err != nil {
 		return nil, err
 	}
-	server := &Server{listeners: listeners, logger: config.Logger}
+	server := &Server{listeners: listeners, logger: config.Logger, eager: config.DisableGathering}
 	if listeners.http != nil {
 		server.http = httpapi.Serve(listeners.http.socket, httpapi.Options{
 			Healthy: server.healthy, Ready: server.ready, Pprof: config.Pprof, Logger: config.Logger,
@@ -138,7 +139,7 @@ func (s *Server) serveBroker(config Config, files vfs.FS) (err error) {
 
 // serve starts the name server and gives every front end its ports.
 func (s *Server) serve(nameServer rocketmqconfig.NameServer) (err error) {
-	if s.engine, err = transport.NewEngine(transport.Options{Logger: s.logger}); err != nil {
+	if s.engine, err = transport.NewEngine(transport.Options{Logger: s.logger, Eager: s.eager}); err != nil {
 		return err
 	}
 	if port := s.listeners.namesrv; port != nil {

@@ -17,7 +17,7 @@ func visible(topicName string) bool {
 
 // topicNamed fails with UNKNOWN_TOPIC_OR_PARTITION. It is safe on a loop and does not keep name.
 func (s *Server) topicNamed(name string) (*broker.Topic, error) {
-	if topic := s.broker.Topic(name); topic != nil && visible(topic.Name) {
+	if topic := s.broker.Topic(name); topic != nil && topic.OnKafka() {
 		return topic, nil
 	}
 	return nil, refuse(kerr.UnknownTopicOrPartition, "topic %.300q does not exist", name)
@@ -25,7 +25,7 @@ func (s *Server) topicNamed(name string) (*broker.Topic, error) {
 
 // topicWithID fails with UNKNOWN_TOPIC_ID. It is safe on a loop.
 func (s *Server) topicWithID(id [16]byte) (*broker.Topic, error) {
-	if topic := s.broker.TopicByID(id); topic != nil && visible(topic.Name) {
+	if topic := s.broker.TopicByID(id); topic != nil && topic.OnKafka() {
 		return topic, nil
 	}
 	return nil, refuse(kerr.UnknownTopicID, "no topic has the id %s", base64.RawURLEncoding.EncodeToString(id[:]))
@@ -72,7 +72,7 @@ func (s *Server) topicReferredTo(reference topicReference) (*broker.Topic, error
 // visibleTopics returns all topics of this wire, sorted by name. Views answer only to their names, or
 // a pattern would read their messages twice.
 func (s *Server) visibleTopics() []*broker.Topic {
-	return slices.DeleteFunc(s.broker.Topics(), func(topic *broker.Topic) bool { return !visible(topic.Name) || topic.Source() != "" })
+	return slices.DeleteFunc(s.broker.Topics(), func(topic *broker.Topic) bool { return !topic.OnKafka() || topic.Source() != "" })
 }
 
 // noEpoch is the leader epoch of a client that does not know one.

@@ -39,7 +39,7 @@ const (
 	// so that a small request cannot ask for an enormous reply.
 	maxExplainedReply = 1 << 20
 	// maxKeptScratch is the most topics or partitions whose space a connection keeps between requests.
-	maxKeptScratch = 4096
+	maxKeptScratch = 8192
 )
 
 // produceRequest aliases the frame that it was parsed from.

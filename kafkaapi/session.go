@@ -65,7 +65,7 @@ func (s *session) Handle(frame transport.Frame) {
 			s.close(row, version, err)
 			return
 		}
-		s.conn.WriteBuffer(reply)
+		s.conn.WriteLast(reply)
 	})
 }
 

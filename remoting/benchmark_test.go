@@ -23,7 +23,7 @@ type exchange struct {
 	sends []byte
 }
 
-func newExchange(b *testing.B) *exchange {
+func newExchange(b testing.TB) *exchange {
 	e := &exchange{fixture: start(b, broker.Options{FS: vfs.System, DataDir: b.TempDir(), SegmentSize: 64 << 20})}
 	e.Expect(rocketmq.ReplyOK, updateTopic("orders", 1, 1, readWrite))
 	for range inFlight {
@@ -45,7 +45,6 @@ func newExchange(b *testing.B) *exchange {
 			_, _ = reader.Discard(4 + int(binary.BigEndian.Uint32(start)))
 		}
 	}
-	b.ReportAllocs()
 	return e
 }
 
@@ -54,6 +53,7 @@ func reportPerMessage(b *testing.B) {
 }
 
 func BenchmarkSend(b *testing.B) {
+	b.ReportAllocs()
 	e := newExchange(b)
 	for b.Loop() {
 		e.round(e.sends, inFlight)
@@ -62,6 +62,7 @@ func BenchmarkSend(b *testing.B) {
 }
 
 func BenchmarkPull(b *testing.B) {
+	b.ReportAllocs()
 	e := newExchange(b)
 	e.round(e.sends, inFlight)
 	frame := pullFrom("orders", 0).Append(nil)

@@ -26,7 +26,7 @@ const (
 	// maxTranscodedSize bounds a body that is inflated for their sake.
 	maxTranscodedSize = 64 << 20
 
-	usualPageSize = 32 << 10
+	usualPageSize = 64 << 10
 )
 
 // emptyZlib is zlib's form of no bytes. Java reads a bare empty body as null, and 4.9 then drops the

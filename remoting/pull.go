@@ -95,17 +95,17 @@ func (p *pull) serve(ctx context.Context) {
 	}
 	reply := rocketmqwire.OK(p.request)
 	reply.Code = page.code
-	if page.body != nil {
-		defer page.body.Release()
-		reply.Body = page.body.Bytes
-	}
 	result := rocketmq.PullResult{NextOffset: page.next}
 	result.MinOffset, _ = p.queue.Bounds()
 	result.MaxOffset = max(p.queue.End(broker.ReadCommitted), page.next)
 	if result.Encode(reply); page.cutShort {
 		reply.Add(rocketmq.FieldCutShort, "true")
 	}
-	p.session.answer(p.request, reply, nil)
+	if page.body != nil {
+		rocketmqwire.WriteWithBody(p.session.conn, p.request, reply, page.body)
+	} else {
+		p.session.answer(p.request, reply, nil)
+	}
 }
 
 // poll reads until it has messages or the hold is over. Messages that arrive meanwhile and do not match

@@ -117,6 +117,9 @@ func (s *session) answer(request, reply *rocketmq.Command, err error) {
 
 // answerAfter is answer for a reply that rests on a commit. Such replies keep their order.
 func (s *session) answerAfter(committed *promise.Promise, request *rocketmq.Command, err error) {
+	if err == nil && request.IsOneWay() {
+		return
+	}
 	reply := rocketmqwire.OK(request)
 	if err != nil {
 		reply = s.failure(request, err)

@@ -16,6 +16,7 @@ type serveFlags struct {
 	config           twinmq.Config
 	flush            string
 	autoCreateTopics bool
+	gatherRequests   bool
 }
 
 func newServeCommand(environment []string) *cobra.Command {
@@ -42,6 +43,7 @@ A listen ADDRESS is PORT, HOST:PORT or off. Port 0 picks a free port.
 			if err != nil {
 				return err
 			}
+			tuneCollector(environment)
 			server, err := twinmq.Start(config)
 			if err != nil {
 				return err
@@ -75,6 +77,8 @@ func (s *serveFlags) define(flags *pflag.FlagSet) {
 	define(flags, &config.OffsetsRetention, parseRetention, "offsets-retention", "DURATION", "168h",
 		"how long an idle Kafka group keeps its offsets: 30d, forever")
 
+	defineSwitch(flags, &s.gatherRequests, "gather-requests", true, "when busy, save CPU by letting requests wait up to 0.5ms for others")
+
 	defineSwitch(flags, &s.autoCreateTopics, "auto-create-topics", true, "create a topic on its first use")
 	define(flags, &config.DefaultPartitions, atLeast(1), "default-partitions", "N", "",
 		"size of a new topic (default 1 for Kafka, the client's for RocketMQ)")
@@ -100,6 +104,7 @@ func (s *serveFlags) load(command *cobra.Command) (twinmq.Config, error) {
 	config := s.config
 	config.SyncFlush = s.flush == "sync"
 	config.DisableAutoCreateTopics = !s.autoCreateTopics
+	config.DisableGathering = !s.gatherRequests
 	config.Logger = logger
 	return config, err
 }

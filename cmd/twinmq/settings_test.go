@@ -63,7 +63,7 @@ func TestEverySettingFromEverySource(t *testing.T) {
 		{"data-dir", "/var/lib/twin mq"}, {"kafka-listen", "1,b:2"}, {"namesrv-listen", "off"}, {"broker-listen", "3"},
 		{"http-listen", "4"}, {"http-allow-host", "l,m"}, {"host", "c"}, {"advertise-host", "d"}, {"kafka-advertise", "e:5,f:6"},
 		{"broker-advertise", "g:7"}, {"flush", "SYNC"}, {"segment-size", "64KiB"}, {"retention", "2d"}, {"offsets-retention", "3d"},
-		{"auto-create-topics", "false"}, {"default-partitions", "010"}, {"strict-replication", "yes"},
+		{"auto-create-topics", "false"}, {"default-partitions", "010"}, {"strict-replication", "yes"}, {"gather-requests", "off"},
 		{"cluster-name", "h"}, {"broker-name", "i"}, {"namesrv-addr", "j:8;k:9"}, {"node-id", "11"}, {"pprof", "true"},
 		{"delay-levels", "250ms  5s,1d"}, {"half-check-after", "12s"}, {"half-check-interval", "1m"}, {"half-check-max", "13"},
 	}
@@ -71,7 +71,7 @@ func TestEverySettingFromEverySource(t *testing.T) {
 		DataDir: "/var/lib/twin mq", KafkaListen: []string{"1", "b:2"}, NamesrvListen: "off", BrokerListen: "3",
 		HTTPListen: "4", HTTPAllowHosts: []string{"l", "m"}, Host: "c", AdvertiseHost: "d", KafkaAdvertise: []string{"e:5", "f:6"},
 		BrokerAdvertise: "g:7", SyncFlush: true, SegmentSize: 64 << 10, Retention: 48 * time.Hour, OffsetsRetention: 72 * time.Hour,
-		DisableAutoCreateTopics: true, DefaultPartitions: 10, StrictReplication: true,
+		DisableAutoCreateTopics: true, DefaultPartitions: 10, StrictReplication: true, DisableGathering: true,
 		ClusterName: "h", BrokerName: "i", NamesrvAddrs: []string{"j:8", "k:9"}, NodeID: 11, Pprof: true,
 		DelayLevels:    []time.Duration{250 * time.Millisecond, 5 * time.Second, 24 * time.Hour},
 		HalfCheckAfter: 12 * time.Second, HalfCheckInterval: time.Minute, HalfCheckMax: 13,

@@ -135,9 +135,9 @@ func hold(topic *Topic, index int, parcel *mapping.Parcel, wait delay) *held {
 // emitDeferred appends a message to the system queue, with keys before its own, and returns its offset.
 func (b *Broker) emitDeferred(d *sequencer.Decision, message *held, keys store.Keys) int64 {
 	batch, offset := message.batch, b.state.Deferred.Next
-	route := codec.Encoder(make([]byte, 0, 48+len(batch.Envelope))).ID(message.topicID).Uint(uint64(message.index)).
-		Bool(message.delay.set).Int(message.delay.after).Int(message.delay.at)
-	batch.Envelope, batch.Keys = append(route, batch.Envelope...), append(keys, batch.Keys...)
+	route := d.Encoder().ID(message.topicID).Uint(uint64(message.index)).Bool(message.delay.set).Int(message.delay.after).Int(message.delay.at)
+	envelope := append(route, batch.Envelope...)
+	batch.Envelope, batch.Keys = envelope, append(append(store.Keys(envelope[len(envelope):]), keys...), batch.Keys...)
 	d.EmitBatch(state.DeferredQueue, offset, &batch)
 	return offset
 }
@@ -160,7 +160,7 @@ func (b *Broker) emitTimer(d *sequencer.Decision, message *held, from int64) (of
 	if message.delay.level > 0 {
 		b.state.CountLevel(d, message.delay.level, d.Now())
 	}
-	return b.emitDeferred(d, message, store.Keys(nil).Add(uint64(due), 0)), due
+	return b.emitDeferred(d, message, make(store.Keys, 0, 16).Add(uint64(due), 0)), due
 }
 
 // admitDeferred refuses to go past the limits on pending messages.
@@ -182,24 +182,32 @@ func (b *Broker) loadHeld(offset int64) (message *held, err error) {
 		if location.BaseOffset != offset {
 			return false, nil
 		}
-		owner := buffer.Get(int(location.Size))
-		batch, err := b.deferred.queue.Load(location, owner)
-		if err != nil {
-			owner.Release()
-			return false, err
+		loaded, err := b.loadHeldAt(location)
+		if err == nil {
+			message = &loaded
 		}
-		route := codec.Decoder{Rest: batch.Envelope}
-		message = &held{topicID: route.ID(), index: int(route.Uint()), storeTime: location.StoreTime}
-		message.delay = delay{set: route.Bool(), after: route.Int(), at: route.Int()}
-		batch.Envelope, batch.Owner = route.Rest, owner
-		message.due, batch.Keys, _ = cutDue(batch.Keys)
-		message.batch = batch
-		return false, nil
+		return false, err
 	})
 	if start, _ := b.deferred.queue.Bounds(); offset < start && message == nil {
 		return nil, nil
 	}
 	return message, err
+}
+
+func (b *Broker) loadHeldAt(location store.Location) (held, error) {
+	owner := buffer.Get(int(location.Size))
+	batch, err := b.deferred.queue.Load(location, owner)
+	if err != nil {
+		owner.Release()
+		return held{}, err
+	}
+	route := codec.Decoder{Rest: batch.Envelope}
+	message := held{topicID: route.ID(), index: int(route.Uint()), storeTime: location.StoreTime}
+	message.delay = delay{set: route.Bool(), after: route.Int(), at: route.Int()}
+	batch.Envelope, batch.Owner = route.Rest, owner
+	message.due, batch.Keys, _ = cutDue(batch.Keys)
+	message.batch = batch
+	return message, nil
 }
 
 // loadParcel is loadHeld for those who copy or show the message.

@@ -11,6 +11,7 @@ import (
 	"github.com/twinmq/twinmq/internal/broker/state"
 	"github.com/twinmq/twinmq/internal/broker/timer"
 	"github.com/twinmq/twinmq/internal/promise"
+	"github.com/twinmq/twinmq/store"
 )
 
 const (
@@ -85,35 +86,57 @@ func (b *Broker) stillPending(items []timer.Item) ([]timer.Item, error) {
 // releasing is a loaded message with its place in a schedule.
 type releasing struct {
 	timer.Item
-	*held
+	held
+}
+
+// loadDue loads items until they pass releaseBytes, and returns those that it did not get to.
+func (b *Broker) loadDue(items []timer.Item, now int64) (loaded []releasing, size int, rest []timer.Item) {
+	// Messages mostly fall due in about the order of their sending, so one scan finds many.
+	const longestSkip = 64
+	loaded = make([]releasing, 0, len(items))
+	for len(items) > 0 && size < releaseBytes {
+		before := len(items)
+		err := b.deferred.queue.Scan(items[0].Offset, func(location store.Location) (bool, error) {
+			if location.BaseOffset == items[0].Offset {
+				message, err := b.loadHeldAt(location)
+				if err != nil {
+					return false, err
+				}
+				loaded, size, items = append(loaded, releasing{items[0], message}), size+message.batch.Size(), items[1:]
+			}
+			return len(items) > 0 && size < releaseBytes && uint64(items[0].Offset-location.EndOffset()) < longestSkip, nil
+		})
+		if len(items) < before {
+			continue // what stopped the scan is met again, by the item that it concerns
+		}
+		if start, _ := b.deferred.queue.Bounds(); err != nil && items[0].Offset >= start {
+			b.options.Logger.Error("cannot read a deferred message; the others go on", "id", items[0].Offset, "error", err)
+			b.deferred.wheel.Add(timer.Item{Due: now + unreadableMillis, Offset: items[0].Offset})
+		}
+		items = items[1:]
+	}
+	return loaded, size, items
 }
 
 // release loads messages and then, in one decision, delivers each that is still pending. What it does
 // not get to goes back on the schedule.
 func (b *Broker) release(ctx context.Context, from *timer.Schedule, items []timer.Item, now int64) error {
-	var loaded []releasing
+	if len(items) == 0 {
+		return nil
+	}
+	loaded, size, rest := b.loadDue(items, now)
+	from.Add(rest...)
 	defer func() {
 		for _, message := range loaded {
 			message.batch.Owner.Release()
 		}
 	}()
-	size, renumbers := 0, false
-	for index, item := range items {
-		if size >= releaseBytes {
-			from.Add(items[index:]...)
-			break
-		}
-		message, err := b.loadHeld(item.Offset)
-		if err != nil {
-			b.options.Logger.Error("cannot read a deferred message; the others go on", "id", item.Offset, "error", err)
-			b.deferred.wheel.Add(timer.Item{Due: now + unreadableMillis, Offset: item.Offset})
-		} else if message != nil {
-			loaded, size = append(loaded, releasing{item, message}), size+message.batch.Size()
-			if message.waitsAfterCommit() {
-				renumbers = true
-			} else if topic := b.TopicByID(message.topicID); topic != nil {
-				mapping.Release(&message.batch, now, topic.effective.logAppendTime)
-			}
+	renumbers := false
+	for index := range loaded {
+		if message := &loaded[index]; message.waitsAfterCommit() {
+			renumbers = true
+		} else if topic := b.TopicByID(message.topicID); topic != nil {
+			mapping.Release(&message.batch, now, topic.effective.logAppendTime)
 		}
 	}
 	if len(loaded) == 0 {
@@ -127,8 +150,8 @@ func (b *Broker) release(ctx context.Context, from *timer.Schedule, items []time
 		if err := d.Reserve(size); err != nil {
 			return err
 		}
-		for _, message := range loaded {
-			b.decideRelease(d, message.Offset, message.held, now)
+		for index := range loaded {
+			b.decideRelease(d, loaded[index].Offset, &loaded[index].held, now)
 		}
 		return nil
 	})

@@ -9,7 +9,6 @@ import (
 	"github.com/twinmq/twinmq/internal/broker/state"
 	"github.com/twinmq/twinmq/protocol/kafka"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
-	"github.com/twinmq/twinmq/store"
 )
 
 // Message is one message as RocketMQ clients send and receive it.
@@ -77,7 +76,8 @@ func (b *Broker) send(topic *Topic, index int, messages []Message, sender kafka.
 				return Receipt{}, fmt.Errorf("%w: %w", ErrInvalidRecord, err)
 			}
 			if deferred {
-				return b.sendDeferred(topic, queue, &batch, &given)
+				message := held{batch: encoder.EncodeDeferred(messages, topic.indexer()), topicID: topic.ID, index: index, delay: given.delay}
+				return b.sendDeferred(queue, batch.Records, &message, &given)
 			}
 		}
 	}
@@ -87,25 +87,20 @@ func (b *Broker) send(topic *Topic, index int, messages []Message, sender kafka.
 	return b.appendPlain(queue, &batch, false)
 }
 
-func (b *Broker) sendDeferred(topic *Topic, queue *Queue, sent *store.Batch, given *orders) (Receipt, error) {
-	parcel, err := mapping.UnpackOnly(sent.Records, sent.Envelope)
-	if err != nil {
-		return Receipt{}, err
-	}
-	parcel.MarkDeferred()
-	message := hold(topic, int(queue.Index), parcel, given.delay)
+func (b *Broker) sendDeferred(queue *Queue, sent kafka.Batch, message *held, given *orders) (Receipt, error) {
+	defer message.batch.Owner.Release()
 	timers, halves := 1, 0
 	if given.halfGroup != "" {
 		timers, halves = 0, 1
 	}
 	var offset, due int64
 	emitted := false
-	receipt, err := b.sequence(queue, sent.Records, false, func(d *sequencer.Decision, decided *state.Queue, _ writer) error {
+	receipt, err := b.sequence(queue, sent, false, func(d *sequencer.Decision, decided *state.Queue, _ writer) error {
 		if err := errors.Join(b.admitDeferred(timers, halves), d.Reserve(message.batch.Size())); err != nil {
 			return err
 		}
 		offset, due = b.emitHeld(d, decided, message, given, true)
-		if sender := sent.Records.Producer(); sender.ID >= 0 {
+		if sender := sent.Producer(); sender.ID >= 0 {
 			state.SequenceDeferred(d, decided, sender, offset, due)
 		}
 		emitted = true

@@ -37,7 +37,11 @@ type Topic struct {
 	// allQueues includes those that a smaller count hides.
 	allQueues []*Queue
 	effective settings
+	onKafka   bool
 }
+
+// OnKafka reports whether the topic's name is legal on the Kafka wire.
+func (t *Topic) OnKafka() bool { return t.onKafka }
 
 // Internal reports whether the topic holds a group's retries, dead letters or checks.
 func (t *Topic) Internal() bool { return isInternal(t.Name) }
@@ -163,6 +167,7 @@ func (v *view) describe(descriptor *state.Descriptor) *Topic {
 	return &Topic{
 		Name: descriptor.Name, ID: descriptor.ID, ReadQueues: descriptor.ReadQueues, WriteQueues: descriptor.WriteQueues,
 		Permission: Permission(descriptor.Permission), Ordered: descriptor.Ordered, Settings: descriptor.Settings, effective: effective,
+		onKafka: CheckKafkaName(descriptor.Name) == nil,
 	}
 }
 

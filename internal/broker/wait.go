@@ -19,6 +19,9 @@ type Position struct {
 // the queue is deleted, or WakeReaders is called. It reports false at the deadline or when ctx ends.
 // The commit itself wakes it.
 func (b *Broker) WaitForMessages(ctx context.Context, deadline time.Time, positions []Position) bool {
+	if anyReadable(positions) {
+		return true
+	}
 	arrived := promise.NewSignal()
 	defer unwatch(positions, arrived)
 	before := interruptions(positions)

@@ -11,8 +11,8 @@ import (
 
 const (
 	smallestShift = 10
-	// Larger buffers are rare, and would pin their memory in the pool.
-	largestShift = 24
+	// This holds the largest request. A pool gives up what two garbage collections have found unused.
+	largestShift = 27
 )
 
 var pools [largestShift - smallestShift + 1]sync.Pool

@@ -51,7 +51,12 @@ var inflaters = sync.Pool{New: func() any { return new(inflater) }}
 
 // Inflate returns the uncompressed data of at most limit bytes, in a buffer that the caller releases.
 func Inflate(codec Codec, data []byte, limit int) (*buffer.Buffer, error) {
-	into := buffer.Get(min(4*len(data), limit))
+	likelySize := min(4*len(data), limit)
+	if codec == LZ4 {
+		// The decoder saves a copy if it has room for the largest block. Room that stays untouched costs nothing.
+		likelySize = 4 << 20
+	}
+	into := buffer.Get(likelySize)
 	var err error
 	if codec == Snappy {
 		err = inflateSnappy(data, into, limit)

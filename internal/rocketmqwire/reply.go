@@ -83,6 +83,17 @@ func Write(conn *transport.Conn, request, reply *rocketmq.Command) {
 	conn.WriteBuffer(frame)
 }
 
+// WriteWithBody is Write for a body that fits a frame. It takes over the caller's reference, and copies nothing.
+func WriteWithBody(conn *transport.Conn, request, reply *rocketmq.Command, body *buffer.Buffer) {
+	if request.IsOneWay() {
+		body.Release()
+		return
+	}
+	header := buffer.Get(usualHeaderSize)
+	header.Bytes = reply.AppendHeader(header.Bytes, len(body.Bytes))
+	conn.WriteBuffer(header, body)
+}
+
 // Decode reads a connection's next frame into request, which the connection reuses, and reports
 // whether it is a request to handle. A frame that cannot be decoded has no opaque to answer to, so it
 // closes the connection. A response is left in request, for a server that awaits one.

@@ -25,9 +25,13 @@ type Conn struct {
 	remote, local netip.AddrPort
 	loop          *loop
 	socket        gnet.Conn
+	descriptor    int
 	session       Session
 	ctx           context.Context
 	cancel        context.CancelFunc
+	// gone ends when the socket has closed, which may be long after ctx has.
+	gone     context.Context
+	markGone context.CancelFunc
 
 	// scheduled is set while the loop is sure to flush the connection again.
 	scheduled atomic.Bool
@@ -39,6 +43,8 @@ type Conn struct {
 	tasks     atomic.Int32
 
 	inputBytes, outputBytes atomic.Int64
+	// streamed counts all that WriteLast has written past gnet.
+	streamed atomic.Int64
 
 	// Used only on the loop.
 	input         input
@@ -72,19 +78,21 @@ func (c *Conn) GoExclusive(work func(context.Context)) {
 
 func (c *Conn) start(work func(context.Context), exclusive bool) {
 	c.tasks.Add(1)
-	c.engine.tasks.Go(func() {
-		defer func() {
-			c.closeOnPanic(recover())
-			crowded := int(c.tasks.Add(-1))+1 >= c.engine.limits.tasksPerConnection
-			if exclusive {
-				c.exclusive.Store(false)
-			}
-			if exclusive || crowded || c.closing.Load() {
-				c.Wake()
-			}
-		}()
-		work(c.ctx)
-	})
+	c.engine.workers.start(task{c, work, exclusive})
+}
+
+func (c *Conn) run(started task) {
+	defer func() {
+		c.closeOnPanic(recover())
+		crowded := int(c.tasks.Add(-1))+1 >= c.engine.limits.tasksPerConnection
+		if started.exclusive {
+			c.exclusive.Store(false)
+		}
+		if started.exclusive || crowded || c.closing.Load() {
+			c.Wake()
+		}
+	}()
+	started.work(c.ctx)
 }
 
 // Close handles no more frames, and closes the socket once the replies to earlier ones are out.
@@ -123,7 +131,8 @@ func (c *Conn) closeOnPanic(value any) {
 }
 
 func (c *Conn) opened(socket gnet.Conn) {
-	c.socket = socket
+	c.socket, c.descriptor = socket, socket.Fd()
+	c.gone, c.markGone = context.WithCancel(context.Background())
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.engine.add(c)
 	defer func() { c.closeOnPanic(recover()) }()
@@ -206,6 +215,7 @@ func (c *Conn) startExclusive() {
 func (c *Conn) finish() {
 	c.finished = true
 	c.cancel()
+	c.markGone()
 	if c.recheck != nil {
 		c.recheck.Stop()
 	}
@@ -241,8 +251,8 @@ type progress struct {
 func (p *progress) stalled(c *Conn) bool {
 	now := c.engine.clock.Now()
 	waiting := c.input.partial != nil || c.outputBytes.Load() > 0
-	if !waiting || p.moved != p.movedAtSweep || p.since.IsZero() {
-		p.movedAtSweep, p.since = p.moved, now
+	if moved := p.moved + c.streamed.Load(); !waiting || moved != p.movedAtSweep || p.since.IsZero() {
+		p.movedAtSweep, p.since = moved, now
 	}
 	return now.Sub(p.since) >= c.engine.limits.stall
 }

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// Most frames then arrive whole in one read, and are handled where they lie.
-	readBufferSize = 256 << 10
+	// Small frames arrive whole in one read, and are handled where they lie. Of a large one, no more
+	// than this is copied: the rest is read into its own buffer.
+	readBufferSize = 64 << 10
 	maxLoops       = 16
 	acceptPause    = 100 * time.Millisecond
 )
@@ -32,6 +33,8 @@ const (
 type Options struct {
 	Logger *slog.Logger
 	Clock  clock.Clock
+	// Eager keeps busy loops from pausing to gather requests.
+	Eager bool
 }
 
 // Engine runs the event loops that all listeners share.
@@ -39,12 +42,13 @@ type Engine struct {
 	logger *slog.Logger
 	clock  clock.Clock
 	limits limits
+	eager  bool
 	client *gnet.Client
 
 	running   context.Context
 	stop      context.CancelFunc
 	acceptors sync.WaitGroup
-	tasks     sync.WaitGroup
+	workers   workers
 	closeOnce sync.Once
 
 	inputBytes, outputBytes atomic.Int64
@@ -60,7 +64,7 @@ func NewEngine(options Options) (*Engine, error) { return newEngine(options, def
 
 func newEngine(options Options, limits limits) (*Engine, error) {
 	e := &Engine{
-		logger: options.Logger, clock: options.Clock, limits: limits,
+		logger: options.Logger, clock: options.Clock, limits: limits, eager: options.Eager,
 		loops: map[gnet.EventLoop]*loop{}, connections: map[*Conn]struct{}{}, emptied: promise.NewSignal(),
 	}
 	if e.logger == nil {
@@ -151,7 +155,7 @@ func (e *Engine) Close() {
 		if err := e.client.Stop(); err != nil {
 			e.logger.Warn("cannot stop the network loops", "error", err)
 		}
-		e.tasks.Wait()
+		e.workers.stop()
 	})
 }
 
@@ -176,7 +180,7 @@ func (e *Engine) add(conn *Conn) {
 	defer e.mu.Unlock()
 	events := conn.socket.EventLoop()
 	if e.loops[events] == nil {
-		e.loops[events] = &loop{events: events}
+		e.loops[events] = &loop{engine: e, events: events}
 	}
 	conn.loop = e.loops[events]
 	e.connections[conn] = struct{}{}

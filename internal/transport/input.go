@@ -13,7 +13,7 @@ const (
 	prefixSize = 4
 	headSize   = 8
 	// From this many missing bytes on, a system call that reads into the frame beats a second copy.
-	directReadSize = 64 << 10
+	directReadSize = 32 << 10
 )
 
 // input is the frames that a connection has received and not yet handled.
@@ -25,6 +25,8 @@ type input struct {
 	partial *buffer.Buffer
 	size    int
 	held    []*buffer.Buffer
+	// largest is the size of the largest frame that has arrived whole.
+	largest int
 }
 
 // receive splits data into frames. One that is whole and may run now is handled without a copy.
@@ -63,6 +65,7 @@ func startSize(data []byte) int {
 func (c *Conn) begin(data []byte) []byte {
 	size := int(binary.BigEndian.Uint32(data))
 	data = data[prefixSize:]
+	c.loop.gatherer.requests++
 	if err := c.session.Admit(size, data[:min(size, headSize)]); err != nil {
 		c.Close(err)
 		return nil
@@ -72,7 +75,7 @@ func (c *Conn) begin(data []byte) []byte {
 		return data[size:]
 	}
 	// Memory follows what has arrived, not what was announced.
-	c.input.partial, c.input.size = buffer.Get(min(size, max(directReadSize, 32*len(data)))), size
+	c.input.partial, c.input.size = buffer.Get(min(size, max(readBufferSize, 32*len(data), 4*c.input.largest))), size
 	return c.fill(data)
 }
 
@@ -90,7 +93,7 @@ func (c *Conn) readDirectly() {
 		if length == cap(frame.Bytes) {
 			frame.Grow(min(in.size-length, 3*length))
 		}
-		count, _ := unix.Read(c.socket.Fd(), frame.Bytes[length:min(in.size, cap(frame.Bytes))])
+		count, _ := unix.Read(c.descriptor, frame.Bytes[length:min(in.size, cap(frame.Bytes))])
 		if count <= 0 {
 			// Nothing more yet; an end or an error shows again in gnet's next read.
 			return
@@ -108,14 +111,14 @@ func (c *Conn) filled(count int) {
 	in, limits := &c.input, &c.engine.limits
 	c.progress.moved += int64(count)
 	if len(in.partial.Bytes) == in.size {
-		in.held, in.partial = append(in.held, in.partial), nil
+		in.held, in.partial, in.largest = append(in.held, in.partial), nil, max(in.largest, in.size)
 		count += heldOverhead
 	}
 	own, total := c.countInput(count)
 	switch {
 	case own > limits.inputPerConnection:
 		c.Close(fmt.Errorf("more than %d bytes of requests wait on this connection", limits.inputPerConnection))
-	case total > limits.inputTotal && own > directReadSize:
+	case total > limits.inputTotal && own > readBufferSize:
 		c.Close(fmt.Errorf("more than %d bytes of requests wait in the broker", limits.inputTotal))
 	default:
 		c.handleHeld()

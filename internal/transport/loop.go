@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"github.com/panjf2000/gnet/v2"
@@ -10,12 +11,14 @@ import (
 // loop gathers the connections of one gnet loop that have work, so that a commit wakes the loop
 // once however many connections it answers.
 type loop struct {
+	engine *Engine
 	events gnet.EventLoop
 
 	mu    sync.Mutex
 	ready []*Conn
 
-	// Scratch space, used only on the loop.
+	// Used only on the loop.
+	gatherer gatherer
 	spare    []*Conn
 	released []byte
 	slices   [][]byte
@@ -34,6 +37,20 @@ func (l *loop) schedule(conn *Conn) {
 
 // Run implements gnet.Runnable.
 func (l *loop) Run(context.Context) error {
+	l.serveReady()
+	if l.engine.eager {
+		return nil
+	}
+	if wait := l.gatherer.pause(l.engine.clock.Now()); wait > 0 {
+		// What this round has started, above all the write to the log, is finished and answered first.
+		runtime.Gosched()
+		l.serveReady()
+		nap(wait)
+	}
+	return nil
+}
+
+func (l *loop) serveReady() {
 	l.mu.Lock()
 	ready := l.ready
 	l.ready = l.spare[:0]
@@ -43,7 +60,6 @@ func (l *loop) Run(context.Context) error {
 	}
 	clear(ready)
 	l.spare = ready
-	return nil
 }
 
 // events passes gnet's callbacks to the connection.

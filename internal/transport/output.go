@@ -44,15 +44,17 @@ func (c *Conn) Write(p []byte) {
 	c.Wake()
 }
 
-// WriteBuffer is Write without the copy. It takes over the caller's reference, which must be the
-// only one.
-func (c *Conn) WriteBuffer(reply *buffer.Buffer) {
+// WriteBuffer is Write without the copy, for a reply in one or more parts. It takes over the caller's
+// references, which must be the only ones.
+func (c *Conn) WriteBuffer(parts ...*buffer.Buffer) {
 	c.mu.Lock()
-	if c.output.dropped {
-		reply.Release()
-	} else {
-		c.output.ready = append(c.output.ready, reply)
-		c.countOutput(len(reply.Bytes))
+	for _, part := range parts {
+		if c.output.dropped {
+			part.Release()
+		} else {
+			c.output.ready = append(c.output.ready, part)
+			c.countOutput(len(part.Bytes))
+		}
 	}
 	c.mu.Unlock()
 	c.Wake()

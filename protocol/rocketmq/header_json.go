@@ -2,6 +2,8 @@ package rocketmq
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -70,17 +72,27 @@ func (s *jsonScanner) quoted() []byte {
 		return nil
 	}
 	rest := s.data[s.position:]
-	for i, b := range rest {
-		if b == '"' {
-			s.position += i + 1
-			return rest[:i:i]
-		}
-		if b == '\\' {
-			return s.unescaped()
+	if end := plainRun(rest); end < len(rest) && rest[end] == '"' {
+		s.position += end + 1
+		return rest[:end:end]
+	}
+	return s.unescaped()
+}
+
+// plainRun counts the bytes before the first quote, backslash or control character, eight at a time.
+func plainRun(text []byte) (count int) {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; len(text)-count >= 8; count += 8 {
+		word := binary.LittleEndian.Uint64(text[count:])
+		// A byte borrows if it is below what is taken from it. The lowest borrow is the first match.
+		if found := (((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')) &^ word & tops; found != 0 {
+			return count + bits.TrailingZeros64(found)/8
 		}
 	}
-	s.fail("a string has no end")
-	return nil
+	for count < len(text) && text[count] >= ' ' && text[count] != '"' && text[count] != '\\' {
+		count++
+	}
+	return count
 }
 
 // unescaped reads the rest of a string into s.text.
@@ -97,7 +109,7 @@ func (s *jsonScanner) unescaped() []byte {
 			s.text = utf8.AppendRune(s.text, s.escape())
 			run = s.position
 		default:
-			s.position++
+			s.position += 1 + plainRun(s.data[s.position+1:])
 		}
 	}
 	s.fail("a string has no end")
@@ -261,24 +273,23 @@ func (c *Command) appendJSONHeader(dst []byte) []byte {
 	dst = append(append(dst, `,"language":"`...), c.Language.String()...)
 	dst = strconv.AppendInt(append(dst, `","opaque":`...), int64(c.Opaque), 10)
 	if c.Remark != "" {
-		dst = appendQuoted(append(dst, `,"remark":`...), c.Remark)
+		dst = appendQuoted(append(dst, `,"remark":`...), []byte(c.Remark))
 	}
 	dst = strconv.AppendInt(append(dst, `,"version":`...), int64(c.Version), 10)
 	return append(dst, '}')
 }
 
-func appendQuoted[T string | []byte](dst []byte, text T) []byte {
-	dst = append(dst, '"')
-	run := 0
-	for i := range len(text) {
-		switch b := text[i]; {
-		case b < ' ':
-			dst = append(append(dst, text[run:i]...), '\\', 'u', '0', '0', hexDigits[b>>4], hexDigits[b&15])
-			run = i + 1
-		case b == '"' || b == '\\':
-			dst = append(append(dst, text[run:i]...), '\\')
-			run = i
+func appendQuoted(dst, text []byte) []byte {
+	for dst = append(dst, '"'); ; {
+		run := plainRun(text)
+		if dst = append(dst, text[:run]...); run == len(text) {
+			return append(dst, '"')
 		}
+		if b := text[run]; b < ' ' {
+			dst = append(dst, '\\', 'u', '0', '0', hexDigits[b>>4], hexDigits[b&15])
+		} else {
+			dst = append(dst, '\\', b)
+		}
+		text = text[run+1:]
 	}
-	return append(append(dst, text[run:]...), '"')
 }

@@ -35,7 +35,17 @@ func (e *Encoder) Release() { encoders.Put(e) }
 // Encode turns one or more messages into a batch, which is valid until the encoder is released, and
 // whose owner the caller releases. It reports whether any has a property that may defer it.
 func (e *Encoder) Encode(messages []Message, sender kafka.Producer, indexer Indexer) (out store.Batch, acting bool) {
-	const recordOverhead = 64
+	return e.encode(messages, sender, indexer, false)
+}
+
+// EncodeDeferred is Encode for a message that is held back, and gives what a marked Parcel packs.
+func (e *Encoder) EncodeDeferred(messages []Message, indexer Indexer) store.Batch {
+	out, _ := e.encode(messages, kafka.NoProducer, indexer, true)
+	return out
+}
+
+func (e *Encoder) encode(messages []Message, sender kafka.Producer, indexer Indexer, deferred bool) (out store.Batch, acting bool) {
+	const recordOverhead = 128
 	size := kafka.BatchHeaderSize
 	for index := range messages {
 		size += len(messages[index].Body) + len(messages[index].Properties) + recordOverhead
@@ -51,6 +61,11 @@ func (e *Encoder) Encode(messages []Message, sender kafka.Producer, indexer Inde
 		message := &messages[index]
 		record := kafka.Record{TimestampDelta: message.BornTime - header.BaseTimestamp, OffsetDelta: int32(index)}
 		marks := e.split(message, &record)
+		if deferred {
+			e.name = strconv.AppendInt(e.name[:0], message.BornTime, 10)
+			e.headers.Add([]byte(headerBornAt), e.name)
+		}
+		record.Headers = e.headers
 		acting, out.TagMask = acting || marks.Acts, out.TagMask|filter.TagMask(marks.Tag)
 		e.keys = indexer.Add(e.keys, record.OffsetDelta, &marks, nil)
 		out.Owner.Grow(record.Size())
@@ -107,7 +122,6 @@ func (e *Encoder) split(message *Message, record *kafka.Record) (marks Marks) {
 		e.headers.Add([]byte(headerOriginTopic), []byte(FromRocketMQName(string(origin))))
 		e.headers.Add([]byte(headerReconsumeTimes), []byte(strconv.Itoa(int(message.ReconsumeTimes))))
 	}
-	record.Headers = e.headers
 	return marks
 }
 

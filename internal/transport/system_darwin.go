@@ -1,0 +1,5 @@
+package transport
+
+import "time"
+
+func nap(duration time.Duration) { time.Sleep(duration) }
