@@ -57,7 +57,8 @@ func (s *Store) Publish(captured *Checkpoint) error {
 	if err := s.options.FS.SyncAll(s.options.Directory); err != nil {
 		return fmt.Errorf("%w: %w", ErrSyncFailed, err)
 	}
-	size := len(captured.content.Queues) + len(captured.content.Archive) + len(captured.content.Compacted)
+	// Tails count for less, since a start must replay the log that they would put off the next checkpoint by.
+	size := len(captured.content.Tails)/4 + len(captured.content.Queues) + len(captured.content.Archive) + len(captured.content.Compacted)
 	for _, facts := range captured.content.Facts {
 		size += len(facts)
 	}

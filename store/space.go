@@ -14,7 +14,7 @@ const (
 	// The margin is a sixteenth of the disk within these bounds, and more for many queues.
 	smallestMargin, largestMargin = 256 << 10, 64 << 20
 	// queueMargin is a queue's first index block and its share of the checkpoints.
-	queueMargin = 5 << 10
+	queueMargin = 8 << 10
 
 	// ballastHeader is all that the ballast holds: magic and format version.
 	ballastHeader = "TMQB\x00\x00\x00\x01"

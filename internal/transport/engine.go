@@ -52,6 +52,8 @@ type Engine struct {
 	closeOnce sync.Once
 
 	inputBytes, outputBytes atomic.Int64
+	// advanced counts the bytes of Conn.advance, and streams the sockets that WriteLast holds.
+	advanced, streams atomic.Int64
 
 	mu          sync.Mutex
 	loops       map[gnet.EventLoop]*loop

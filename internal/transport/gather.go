@@ -7,7 +7,7 @@ import "time"
 // loop pauses between its rounds, as a network card holds back interrupts, and each call serves many.
 const (
 	// gatherPeriod is the time from one round to the next, and so the most that a request waits.
-	gatherPeriod = 400 * time.Microsecond
+	gatherPeriod = 500 * time.Microsecond
 	// gatherEpoch is the time over which a rate is measured.
 	gatherEpoch = 20 * time.Millisecond
 	// busyRate is the requests a second from which a pause gathers enough to pay.
@@ -24,7 +24,9 @@ const (
 // gatherer decides when a loop pauses. It is used only on its loop.
 type gatherer struct {
 	// requests counts those handled since the epoch began.
-	requests  int
+	requests int
+	// pausedAt is what requests was at the last pause.
+	pausedAt  int
 	epochFrom time.Time
 	lastRound time.Time
 
@@ -37,12 +39,16 @@ type gatherer struct {
 
 // pause returns how long to wait, given that all replies are out.
 func (g *gatherer) pause(now time.Time) time.Duration {
+	// gnet runs all wake-ups before it reads again, so one pause for each would keep requests waiting without end.
+	if g.requests == g.pausedAt {
+		return 0
+	}
 	// A lone waiting client shows within a few pauses, and must not sit out a whole epoch of them.
 	const pausesToJudge, leastPerPause = 8, 2
 	fruitless := g.pauses >= pausesToJudge && g.requests < leastPerPause*g.pauses
 	if elapsed := now.Sub(g.epochFrom); elapsed >= gatherEpoch || elapsed < 0 || fruitless {
 		g.endEpoch(float64(g.requests) / elapsed.Seconds())
-		g.requests, g.pauses, g.epochFrom = 0, 0, now
+		g.requests, g.pausedAt, g.pauses, g.epochFrom = 0, g.pausedAt-g.requests, 0, now
 	}
 	wait := min(g.lastRound.Add(gatherPeriod).Sub(now), gatherPeriod)
 	if !g.active || wait < gatherPeriod/8 {
@@ -50,7 +56,7 @@ func (g *gatherer) pause(now time.Time) time.Duration {
 		return 0
 	}
 	g.lastRound = now.Add(wait)
-	g.pauses++
+	g.pausedAt, g.pauses = g.requests, g.pauses+1
 	return wait
 }
 

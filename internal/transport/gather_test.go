@@ -54,7 +54,19 @@ func TestGatheringGivesWayToClientsThatWait(t *testing.T) {
 func TestPauseIsBoundedWhenTheClockGoesBack(t *testing.T) {
 	g, now := &gatherer{}, time.Unix(1e9, 0)
 	simulate(g, &now, 50*time.Microsecond, steady(60_000))
+	g.requests++
 	if pause := g.pause(now.Add(-time.Hour)); pause > gatherPeriod {
 		t.Errorf("paused for %v", pause)
+	}
+}
+
+func TestNoSecondPauseBeforeTheLoopHasRead(t *testing.T) {
+	g, now := &gatherer{}, time.Unix(1e9, 0)
+	simulate(g, &now, 50*time.Microsecond, steady(60_000))
+	for g.requests += 30; g.pause(now) == 0; g.requests += 30 {
+		now = now.Add(100 * time.Microsecond)
+	}
+	if pause := g.pause(now.Add(gatherPeriod)); pause != 0 {
+		t.Errorf("a wake-up without a request paused for %v", pause)
 	}
 }

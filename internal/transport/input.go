@@ -25,8 +25,9 @@ type input struct {
 	partial *buffer.Buffer
 	size    int
 	held    []*buffer.Buffer
-	// largest is the size of the largest frame that has arrived whole.
-	largest int
+	// largest is the size of the largest frame that has arrived whole, and advance the room that the
+	// partial one was given on the strength of that.
+	largest, advance int
 }
 
 // receive splits data into frames. One that is whole and may run now is handled without a copy.
@@ -75,8 +76,28 @@ func (c *Conn) begin(data []byte) []byte {
 		return data[size:]
 	}
 	// Memory follows what has arrived, not what was announced.
-	c.input.partial, c.input.size = buffer.Get(min(size, max(readBufferSize, 32*len(data), 4*c.input.largest))), size
+	room := min(size, max(readBufferSize, 32*len(data)))
+	if room < size && size <= 4*c.input.largest && c.advance(size) {
+		room = size
+	}
+	c.input.partial, c.input.size = buffer.Get(room), size
 	return c.fill(data)
+}
+
+// advance gives a peer that sends large frames the room for a whole one at once, which saves growing
+// and copying it. What all peers have been given and not filled is bounded.
+func (c *Conn) advance(size int) bool {
+	if c.engine.advanced.Add(int64(size)) > c.engine.limits.inputTotal/4 {
+		c.engine.advanced.Add(-int64(size))
+		return false
+	}
+	c.input.advance = size
+	return true
+}
+
+func (c *Conn) endAdvance() {
+	c.engine.advanced.Add(-int64(c.input.advance))
+	c.input.advance = 0
 }
 
 func (c *Conn) fill(data []byte) []byte {
@@ -113,6 +134,7 @@ func (c *Conn) filled(count int) {
 	if len(in.partial.Bytes) == in.size {
 		in.held, in.partial, in.largest = append(in.held, in.partial), nil, max(in.largest, in.size)
 		count += heldOverhead
+		c.endAdvance()
 	}
 	own, total := c.countInput(count)
 	switch {
@@ -152,6 +174,7 @@ func (c *Conn) dropInput() {
 	if c.input.partial != nil {
 		c.input.partial.Release()
 	}
+	c.endAdvance()
 	c.input = input{}
 	c.engine.inputBytes.Add(-c.inputBytes.Swap(0))
 }

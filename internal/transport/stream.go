@@ -15,6 +15,8 @@ const (
 	leastStreamed = 256 << 10
 	// streamStep is written between two chances for other goroutines to run.
 	streamStep = 128 << 10
+	// Each stream takes a descriptor, of those that the limit on connections leaves.
+	maxStreams = 64
 )
 
 // WriteLast is WriteBuffer for the one reply of work that GoExclusive started. A large one goes from
@@ -52,16 +54,19 @@ func (c *Conn) lendSocket(size int) *os.File {
 	if c.output.dropped || c.outputBytes.Load() > 0 {
 		return nil
 	}
-	descriptor, err := unix.FcntlInt(uintptr(c.descriptor), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil
+	if c.engine.streams.Add(1) <= maxStreams {
+		if descriptor, err := unix.FcntlInt(uintptr(c.descriptor), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			c.countOutput(size)
+			return os.NewFile(uintptr(descriptor), "")
+		}
 	}
-	c.countOutput(size)
-	return os.NewFile(uintptr(descriptor), "")
+	c.engine.streams.Add(-1)
+	return nil
 }
 
 func (c *Conn) returnSocket(socket *os.File, size int) {
 	_ = socket.Close()
+	c.engine.streams.Add(-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.output.dropped {

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"math/rand/v2"
+	"net"
 	"testing"
 	"time"
 
@@ -68,4 +69,23 @@ func TestLargeReplyEndsWithItsPeer(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRoomThatIsGivenInAdvanceIsBounded(t *testing.T) {
+	const size, peers = 1 << 20, 6
+	s := serve(t, clock.System, func(l *limits) { l.inputTotal = 16 * size }, func(conn *Conn, _ Frame) { conn.Write(framed("ok")) })
+	large := framed(string(make([]byte, size)))
+	var sockets []net.Conn
+	for range peers {
+		socket := s.dial()
+		write(t, socket, large)
+		expect(t, socket, framed("ok"))
+		write(t, socket, large[:prefixSize+headSize])
+		sockets = append(sockets, socket)
+	}
+	until(t, "four peers have been given room", func() bool { return s.inputBytes.Load() == peers*headSize && s.advanced.Load() == 4*size })
+	for _, socket := range sockets {
+		must(t, socket.Close())
+	}
+	until(t, "the room is free", func() bool { return s.advanced.Load() == 0 })
 }

@@ -38,7 +38,7 @@ func (e *Encoder) Encode(messages []Message, sender kafka.Producer, indexer Inde
 	return e.encode(messages, sender, indexer, false)
 }
 
-// EncodeDeferred is Encode for a message that is held back, and gives what a marked Parcel packs.
+// EncodeDeferred is Encode for a message that is held back. It has no producer, and keeps its timestamp in a header.
 func (e *Encoder) EncodeDeferred(messages []Message, indexer Indexer) store.Batch {
 	out, _ := e.encode(messages, kafka.NoProducer, indexer, true)
 	return out

@@ -136,6 +136,9 @@ func (q *Queue) flush(busy bool) error {
 		rest, number = rest[count:], number+int64(count)
 	}
 	q.mu.Lock()
+	if q.first >= number {
+		q.set.markUntidy(q.id) // they died in memory, and Tidy may have been here since
+	}
 	if q.tail = q.tail[:copy(q.tail, q.tail[len(entries):])]; !busy && len(q.tail) == 0 {
 		q.tail = nil
 	}
