@@ -10,7 +10,7 @@ GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CURDIR)/.cache/bin/golangci-lint
 MODULES := . sdk/examples compat-tests
 
-AREAS := simulation fuzz filters allocation crash ecosystem franz stock clients
+AREAS := simulation fuzz filters allocation crash cluster ecosystem franz stock clients
 AREA ?= all
 FUZZ_TIME ?= 30s
 
@@ -31,6 +31,7 @@ run: build
 test: build
 	go test $(RACE) ./...
 	go test -run '^TestAllocations$$' ./kafkaapi ./remoting
+	go test ./internal/replication
 	$(COMPAT_TEST) $$(go list ./... | grep -v '/compat-tests/sdk$$')
 	$(COMPAT_TEST) $(RACE) ./sdk
 
@@ -62,7 +63,7 @@ verify: $(if $(filter all,$(AREA)),$(AREAS:%=verify-%),$(addprefix verify-,$(fil
 		echo "unknown AREA '$(AREA)': choose all or from $(AREAS)" >&2; exit 1; }
 
 verify-simulation:
-	go test -count=1 -timeout 60m -tags verify ./internal/broker/... ./store/...
+	go test -count=1 -timeout 60m -tags verify ./internal/broker/... ./internal/replication/... ./store/...
 
 # `go test -list` prints a package's targets and then "ok PACKAGE"; -fuzz takes one target at a time.
 # By default, shrinking one new input may take a minute, which would leave no time for fuzzing.
@@ -84,6 +85,9 @@ verify-allocation:
 
 verify-crash: build
 	$(COMPAT_TEST) -timeout 60m -tags verify ./crash/...
+
+verify-cluster: build
+	$(COMPAT_TEST) -timeout 60m -v -tags verify ./cluster/...
 
 verify-ecosystem: build
 	$(COMPAT_TEST) -timeout 60m -v -tags compat,verify -run '^TestEcosystem' ./foreign

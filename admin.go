@@ -1,6 +1,8 @@
 package twinmq
 
 import (
+	"context"
+	"net"
 	"os"
 	"slices"
 
@@ -15,19 +17,22 @@ func httpHosts(config Config, listeners *listeners) []string {
 }
 
 // serveAdmin gives the admin API the broker, and the front ends that it may not import.
-func (s *Server) serveAdmin(config Config) {
-	if s.http == nil {
+func (i *instance) serveAdmin(hasOtherLeader bool) {
+	if i.http == nil {
 		return
 	}
 	backend := httpapi.Backend{
-		Broker: s.broker, ClusterName: config.ClusterName, BrokerName: config.BrokerName,
-		Listeners: adminapi.Listeners{Kafka: s.KafkaAddrs(), Namesrv: s.NamesrvAddr(), Broker: s.BrokerAddr(), HTTP: s.HTTPAddr()},
+		Broker: i.broker, ClusterName: i.config.ClusterName, BrokerName: i.config.BrokerName,
+		Listeners: adminapi.Listeners{Kafka: i.KafkaAddrs(), Namesrv: i.NamesrvAddr(), Broker: i.BrokerAddr(), HTTP: i.HTTPAddr(), Peer: i.PeerAddr()},
 	}
-	if s.kafka != nil {
-		backend.Sources = append(backend.Sources, s.kafka)
+	if i.kafka != nil {
+		backend.Sources = append(backend.Sources, i.kafka)
 	}
-	if s.remoting != nil {
-		backend.Sources, backend.Mover = append(backend.Sources, s.remoting), s.remoting
+	if i.remoting != nil {
+		backend.Sources, backend.Mover = append(backend.Sources, i.remoting), i.remoting
 	}
-	s.http.Attach(backend)
+	if hasOtherLeader {
+		backend.DialLeader = func(ctx context.Context) (net.Conn, error) { return i.node.DialLeader(ctx, adminService, "") }
+	}
+	i.http.Attach(backend)
 }

@@ -83,8 +83,22 @@ type Config struct {
 	ClusterName, BrokerName string
 	// NamesrvAddrs has the "HOST:PORT" of further name servers to register with.
 	NamesrvAddrs []string
-	// NodeID is the broker's id on the Kafka wire. The default is 1.
+	// NodeID is the broker's number in its group and on the Kafka wire. The default is 1.
 	NodeID int32
+
+	// Peers has "NODE=HOST:PORT" for each node of a new group, this one included. Join instead has the
+	// peer address of any node of a running one. Both matter only to an empty DataDir.
+	Peers []string
+	Join  string
+	// Learner keeps the node from ever voting, so that nothing waits for it.
+	Learner bool
+	// PeerListen is where other nodes connect. The default is this node's port in Peers, or else 10912,
+	// which a lone node leaves out if it is taken.
+	PeerListen string
+	// PeerAdvertise, if set, is the "HOST:PORT" that other nodes are told.
+	PeerAdvertise string
+	// Rack has Kafka consumers with that client.rack read from this node.
+	Rack string
 
 	// Pprof serves Go's profiler under /debug/pprof/ on the HTTP listener.
 	Pprof bool
@@ -135,7 +149,7 @@ func (c Config) check() error {
 			return fmt.Errorf("namesrv-addr %q: %w", address, err)
 		}
 	}
-	return c.checkDeferrals()
+	return cmp.Or(c.checkGroup(), c.checkDeferrals())
 }
 
 func (c Config) checkDeferrals() error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -18,6 +19,7 @@ const (
 	defaultNamesrvPort = "9876"
 	defaultBrokerPort  = "10911"
 	defaultHTTPPort    = "9880"
+	defaultPeerPort    = "10912"
 )
 
 // listener is one port. A nil *listener is one that is off.
@@ -30,12 +32,16 @@ type listener struct {
 	// advertisedPort is 0 until bind, unless it was configured.
 	advertisedPort int
 	socket         net.Listener
+	// bound is the socket's first address, which it keeps.
+	bound string
+	// optional is set if the port may be left out when it is taken.
+	optional bool
 }
 
 // listeners are all the ports of a node.
 type listeners struct {
-	kafka                 []*listener
-	namesrv, broker, http *listener
+	kafka                       []*listener
+	namesrv, broker, http, peer *listener
 }
 
 // planListeners reads the configured addresses, and binds nothing.
@@ -77,7 +83,19 @@ func planListeners(config Config) (*listeners, error) {
 	if planner.err == nil && len(plan.all()) == 0 {
 		return nil, errors.New("every listener is off, so there is nothing to serve")
 	}
+	plan.peer = planner.planPeer(config)
 	return plan, planner.err
+}
+
+// planPeer takes the port, and the address that peers are told, from the node's own entry in Peers.
+func (p *planner) planPeer(config Config) *listener {
+	peers, _ := parsePeers(config.Peers) // they have been checked
+	_, listedPort, _ := net.SplitHostPort(peers[config.NodeID])
+	planned := p.plan("peer", cmp.Or(config.PeerListen, listedPort, defaultPeerPort), cmp.Or(config.PeerAdvertise, peers[config.NodeID]))
+	if planned != nil {
+		planned.optional = config.PeerListen == "" && config.PeerAdvertise == "" && !config.seeksGroup()
+	}
+	return planned
 }
 
 // planner keeps the first error of several listeners.
@@ -110,18 +128,36 @@ func (p *planner) plan(name, listen, advertise string) *listener {
 }
 
 func (l *listeners) all() []*listener {
-	all := append(slices.Clone(l.kafka), l.namesrv, l.broker, l.http)
+	all := append(slices.Clone(l.kafka), l.namesrv, l.broker, l.http, l.peer)
 	return slices.DeleteFunc(all, func(each *listener) bool { return each == nil })
 }
 
 // bind opens every port or none. Fixed ports go first, so that port 0 cannot take one of them.
-func (l *listeners) bind() error {
+func (l *listeners) bind(logger *slog.Logger) error {
 	all := l.all()
 	slices.SortStableFunc(all, func(a, b *listener) int { return min(b.port, 1) - min(a.port, 1) })
 	for index, each := range all {
-		if err := each.bind(all[:index]); err != nil {
+		if err := each.bind(all[:index]); err != nil && each.optional {
+			logger.Warn("no other node can join this one", "cause", err)
+			l.peer = nil
+		} else if err != nil {
 			l.close()
 			return err
+		} else {
+			each.bound, each.port = each.socket.Addr().String(), each.socket.Addr().(*net.TCPAddr).Port
+		}
+	}
+	return nil
+}
+
+// rebind opens the ports again that an instance has closed.
+func (l *listeners) rebind() error {
+	for _, each := range l.all() {
+		if each != l.http {
+			_ = each.socket.Close()
+			if err := each.bind(nil); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -167,5 +203,13 @@ func (l *listener) addr() string {
 	if l == nil {
 		return ""
 	}
-	return l.socket.Addr().String()
+	return l.bound
+}
+
+// advertised is the HOST:PORT that others are told, perhaps without its host, or "" for a listener that is off.
+func (l *listener) advertised() string {
+	if l == nil {
+		return ""
+	}
+	return net.JoinHostPort(l.advertisedHost, strconv.Itoa(l.advertisedPort))
 }

@@ -2,6 +2,7 @@ package twinmq
 
 import (
 	"fmt"
+	"log/slog"
 	"net"
 	"strconv"
 	"strings"
@@ -82,7 +83,7 @@ func TestAPortThatCannotBeBoundReleasesTheOthers(t *testing.T) {
 		t.Fatal(err)
 	}
 	plan.http.port = -1
-	if err := plan.bind(); err == nil || !strings.HasPrefix(err.Error(), "http-listen ") {
+	if err := plan.bind(slog.Default()); err == nil || !strings.HasPrefix(err.Error(), "http-listen ") {
 		t.Fatalf("got %v; want an error of http-listen", err)
 	}
 	expectClosed(t, []*listener{plan.kafka[0], plan.namesrv, plan.broker})

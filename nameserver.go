@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/twinmq/twinmq/internal/rocketmqconfig"
+	"github.com/twinmq/twinmq/internal/transport"
 )
 
 // NameServerConfig describes a RocketMQ name server with no broker. The zero value is
@@ -29,12 +30,16 @@ func StartNameServer(config NameServerConfig) (*Server, error) {
 	dataDir, logger := cmp.Or(config.DataDir, "./namesrv-data"), cmp.Or(config.Logger, slog.Default())
 	server, err := listen(Config{
 		NamesrvListen: config.NamesrvListen, HTTPListen: cmp.Or(config.HTTPListen, "off"), Host: config.Host,
-		KafkaListen: []string{"off"}, BrokerListen: "off", Logger: logger,
+		KafkaListen: []string{"off"}, BrokerListen: "off", PeerListen: "off", Logger: logger,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := server.serve(rocketmqconfig.NameServer{DataDir: dataDir, Logger: logger}); err != nil {
+	alone := &instance{Server: server}
+	if alone.engine, err = transport.NewEngine(transport.Options{Logger: logger}); err == nil {
+		err = alone.serveNames(rocketmqconfig.NameServer{DataDir: dataDir, Logger: logger})
+	}
+	if server.running.Store(alone); err != nil {
 		return nil, errors.Join(err, server.Close())
 	}
 	server.announce("data-dir", dataDir)

@@ -9,23 +9,16 @@
 package twinmq
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/httpapi"
-	"github.com/twinmq/twinmq/internal/kafkaconfig"
-	"github.com/twinmq/twinmq/internal/rocketmqconfig"
-	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/internal/replication"
 	"github.com/twinmq/twinmq/internal/vfs"
-	"github.com/twinmq/twinmq/kafkaapi"
-	"github.com/twinmq/twinmq/namesrv"
-	"github.com/twinmq/twinmq/remoting"
 )
 
 var (
@@ -35,28 +28,35 @@ var (
 
 // Server is a running broker or name server. Its methods are safe from any goroutine.
 type Server struct {
+	config    Config
+	files     vfs.FS
 	listeners *listeners
-	logger    *slog.Logger
-	eager     bool
+	// http is nil if it is off. Its probes run from before the store is open.
+	http *httpapi.Server
+	// running is nil while the store is not open.
+	running atomic.Pointer[instance]
 
-	// Each of these is nil until it is started, and stays so if it is not configured. The probes run
-	// meanwhile, and may read broker only once they have seen started.
-	http       *httpapi.Server
-	broker     *broker.Broker
-	kafka      *kafkaapi.Server
-	remoting   *remoting.Server
-	nameServer *namesrv.Server
-	engine     *transport.Engine
+	// Close ends supervise, which until then has the instance to itself.
+	endSupervision context.CancelFunc
+	supervisor     sync.WaitGroup
+	failed         chan struct{}
+	failure        error
 
-	started, stopping atomic.Bool
-	closeOnce         sync.Once
-	closeErr          error
+	stopping  atomic.Bool
+	closeOnce sync.Once
+	closeErr  error
 }
 
-// Start recovers the data directory and returns a broker that is ready for clients.
-func Start(config Config) (*Server, error) { return start(config, vfs.System) }
+// Start recovers the data directory and returns a broker that is ready for clients. A member of a group is
+// ready once that has a leader. With Peers or Join, an empty node first waits for the others.
+func Start(config Config) (*Server, error) { return StartContext(context.Background(), config) }
 
-func start(config Config, files vfs.FS) (*Server, error) {
+// StartContext is Start that gives up its wait for other nodes when ctx ends.
+func StartContext(ctx context.Context, config Config) (*Server, error) {
+	return start(ctx, config, vfs.System)
+}
+
+func start(ctx context.Context, config Config, files vfs.FS) (*Server, error) {
 	config = config.withDefaults()
 	if err := config.check(); err != nil {
 		return nil, err
@@ -65,16 +65,61 @@ func start(config Config, files vfs.FS) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := server.serveBroker(config, files); err != nil {
+	server.files = files
+	if err := server.open(ctx, nil); err != nil {
 		return nil, errors.Join(err, server.Close())
 	}
-	server.serveAdmin(config)
 	flush := "async"
-	if config.SyncFlush {
+	if _, grouped := server.running.Load().broker.Cluster(); config.SyncFlush || grouped {
 		flush = "sync"
 	}
+	ctx, server.endSupervision = context.WithCancel(context.WithoutCancel(ctx))
+	server.supervisor.Go(func() {
+		if server.failure = server.supervise(ctx); server.failure != nil {
+			close(server.failed)
+		}
+	})
 	server.announce("data-dir", config.DataDir, "flush", flush)
 	return server, nil
+}
+
+func (s *Server) open(ctx context.Context, previous *replication.Node) error {
+	opened := &instance{Server: s}
+	if err := opened.open(ctx, previous); err != nil {
+		return errors.Join(err, opened.close())
+	}
+	s.running.Store(opened)
+	return nil
+}
+
+// supervise follows the node's role until ctx ends, or returns why the server cannot go on.
+func (s *Server) supervise(ctx context.Context) (err error) {
+	for err == nil {
+		running := s.running.Load()
+		var changed, reopen <-chan struct{}
+		if running.node != nil {
+			changed, reopen = running.node.Changed(), running.node.Reopen()
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-running.broker.Failed():
+			return running.broker.Err()
+		case <-changed:
+			err = running.changeRole()
+		case <-reopen:
+			s.running.Store(nil)
+			if err = running.close(); err == nil {
+				err = s.listeners.rebind()
+			}
+			if err == nil {
+				if err = s.open(ctx, running.node); ctx.Err() != nil {
+					return nil
+				}
+			}
+		}
+	}
+	return err
 }
 
 // listen binds every port and serves the probes, so that a long recovery does not look like a hang.
@@ -83,10 +128,10 @@ func listen(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := listeners.bind(); err != nil {
+	if err := listeners.bind(config.Logger); err != nil {
 		return nil, err
 	}
-	server := &Server{listeners: listeners, logger: config.Logger, eager: config.DisableGathering}
+	server := &Server{config: config, listeners: listeners, failed: make(chan struct{}), endSupervision: func() {}}
 	if listeners.http != nil {
 		server.http = httpapi.Serve(listeners.http.socket, httpapi.Options{
 			Healthy: server.healthy, Ready: server.ready, Pprof: config.Pprof, Logger: config.Logger,
@@ -96,98 +141,38 @@ func listen(config Config) (*Server, error) {
 	return server, nil
 }
 
-func (s *Server) serveBroker(config Config, files vfs.FS) (err error) {
-	s.broker, err = broker.Open(broker.Options{
-		DataDir:           config.DataDir,
-		SyncFlush:         config.SyncFlush,
-		SegmentSize:       config.SegmentSize,
-		Retention:         config.Retention,
-		OffsetsRetention:  config.OffsetsRetention,
-		AutoCreateTopics:  !config.DisableAutoCreateTopics,
-		DefaultPartitions: config.DefaultPartitions,
-		StrictReplication: config.StrictReplication,
-		DelayLevels:       config.DelayLevels,
-		HalfCheckAfter:    config.HalfCheckAfter,
-		HalfCheckInterval: config.HalfCheckInterval,
-		HalfCheckMax:      config.HalfCheckMax,
-		NodeID:            config.NodeID,
-		Logger:            config.Logger,
-		FS:                files,
-	})
-	if err != nil {
-		return err
-	}
-	if len(s.listeners.kafka) > 0 {
-		s.kafka = kafkaapi.NewServer(s.broker, kafkaconfig.Settings{NodeID: config.NodeID})
-	}
-	nameServer := rocketmqconfig.NameServer{Values: s.broker, Logger: config.Logger}
-	if port := s.listeners.broker; port != nil {
-		s.remoting, err = remoting.NewServer(s.broker, rocketmqconfig.Broker{
-			Identity: rocketmqconfig.Identity{
-				ClusterName: config.ClusterName, BrokerName: config.BrokerName,
-				Host: port.advertisedHost, Port: port.advertisedPort,
-			},
-			NameServers: config.NamesrvAddrs,
-		})
-		if err != nil {
-			return err
-		}
-		nameServer.Local = s.remoting
-	}
-	return s.serve(nameServer)
-}
-
-// serve starts the name server and gives every front end its ports.
-func (s *Server) serve(nameServer rocketmqconfig.NameServer) (err error) {
-	if s.engine, err = transport.NewEngine(transport.Options{Logger: s.logger, Eager: s.eager}); err != nil {
-		return err
-	}
-	if port := s.listeners.namesrv; port != nil {
-		if s.nameServer, err = namesrv.NewServer(nameServer); err != nil {
-			return err
-		}
-		s.engine.Serve(port.socket, s.nameServer)
-	}
-	if port := s.listeners.broker; port != nil {
-		s.engine.Serve(port.socket, s.remoting)
-	}
-	for _, port := range s.listeners.kafka {
-		s.engine.Serve(port.socket, s.kafka.Protocol(port.advertisedHost, port.advertisedPort))
-	}
-	return nil
-}
-
-// announce turns the probes to ready, and then logs the line that scripts wait for.
+// announce logs the line that scripts wait for.
 func (s *Server) announce(details ...any) {
-	s.started.Store(true)
 	var addresses []any
 	for _, pair := range [][2]string{
 		{"kafka", strings.Join(s.KafkaAddrs(), ",")}, {"namesrv", s.NamesrvAddr()}, {"broker", s.BrokerAddr()}, {"http", s.HTTPAddr()},
+		{"peer", s.PeerAddr()},
 	} {
 		if pair[1] != "" {
 			addresses = append(addresses, pair[0], pair[1])
 		}
 	}
-	s.logger.Info("ready", slices.Concat(addresses, details)...)
+	s.config.Logger.Info("ready", slices.Concat(addresses, details)...)
 }
 
 func (s *Server) healthy() error {
-	if !s.started.Load() || s.broker == nil {
-		return nil
+	if running := s.running.Load(); running != nil && running.broker != nil {
+		return running.broker.Err()
 	}
-	return s.broker.Err()
+	return nil
 }
 
 func (s *Server) ready() error {
-	switch {
+	switch running := s.running.Load(); {
 	case s.stopping.Load():
 		return errStopping
-	case !s.started.Load():
+	case running == nil:
 		return errStarting
-	case s.broker == nil:
+	case running.broker == nil:
 		return nil
+	default:
+		return running.broker.Writable()
 	}
-	return s.broker.Writable()
 }
 
 // KafkaAddr returns the bound HOST:PORT of the first Kafka listener, or "" if it is off.
@@ -216,16 +201,14 @@ func (s *Server) BrokerAddr() string { return s.listeners.broker.addr() }
 // HTTPAddr returns the bound HOST:PORT of the admin API and the health probes, or "" if it is off.
 func (s *Server) HTTPAddr() string { return s.listeners.http.addr() }
 
-// Failed is closed if the log could not be made durable. The server then acknowledges nothing more,
-// and Close returns the cause.
-func (s *Server) Failed() <-chan struct{} {
-	if s.broker == nil {
-		return nil
-	}
-	return s.broker.Failed()
-}
+// PeerAddr returns the bound HOST:PORT where other nodes of a group connect, or "" if it is off.
+func (s *Server) PeerAddr() string { return s.listeners.peer.addr() }
 
-// Close sends pending replies, syncs the log, and releases the ports and the data directory. Later
+// Failed is closed if the log could not be made durable, or the node has been removed from its group. The
+// server then acknowledges nothing more, and Close returns the cause.
+func (s *Server) Failed() <-chan struct{} { return s.failed }
+
+// Close hands over a group's lead, sends pending replies, syncs the log, and releases the ports and the data directory. Later
 // calls return the result of the first.
 func (s *Server) Close() error {
 	s.closeOnce.Do(func() { s.closeErr = s.stop() })
@@ -234,25 +217,16 @@ func (s *Server) Close() error {
 
 func (s *Server) stop() (err error) {
 	s.stopping.Store(true)
-	if s.http != nil {
-		s.http.Detach()
+	if running := s.running.Load(); running != nil {
+		running.handOver()
 	}
-	if s.remoting != nil {
-		s.remoting.Close()
+	s.endSupervision()
+	s.supervisor.Wait()
+	if running := s.running.Load(); running != nil {
+		err = running.close()
 	}
-	if s.engine != nil {
-		s.engine.Close()
-	}
-	if s.kafka != nil {
-		s.kafka.Close()
-	}
-	if s.nameServer != nil {
-		err = s.nameServer.Close()
-	}
-	if s.broker != nil {
-		closeErr := s.broker.Close()
-		// A failure explains whatever Close then could not do.
-		err = errors.Join(err, cmp.Or(s.broker.Err(), closeErr))
+	if !errors.Is(err, s.failure) {
+		err = errors.Join(err, s.failure)
 	}
 	if s.http != nil {
 		err = errors.Join(err, s.http.Close())

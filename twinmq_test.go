@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/client"
 	"github.com/twinmq/twinmq/internal/rocketmqwire"
+	"github.com/twinmq/twinmq/internal/rocketmqwire/wiretest"
 	"github.com/twinmq/twinmq/internal/vfs/memfs"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -27,7 +29,7 @@ import (
 func onFreePorts(t *testing.T) Config {
 	return Config{
 		DataDir: t.TempDir(), SegmentSize: 1 << 20, Logger: slog.New(slog.DiscardHandler),
-		KafkaListen: []string{"0"}, NamesrvListen: "0", BrokerListen: "0", HTTPListen: "0",
+		KafkaListen: []string{"0"}, NamesrvListen: "0", BrokerListen: "0", HTTPListen: "0", PeerListen: "0",
 	}
 }
 
@@ -150,7 +152,7 @@ func TestClientsAreToldTheConfiguredIdentity(t *testing.T) {
 
 func TestTheLargestDefaultPartitionsIsOneThatTheBrokerTakes(t *testing.T) {
 	spec := broker.TopicSpec{Name: "wide", ReadQueues: maxDefaultPartitions, WriteQueues: maxDefaultPartitions}
-	if _, err := mustStart(t, onFreePorts(t)).broker.CreateTopic(t.Context(), spec, true); err != nil {
+	if _, err := mustStart(t, onFreePorts(t)).running.Load().broker.CreateTopic(t.Context(), spec, true); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -183,7 +185,8 @@ func TestAFailedStartReleasesItsPorts(t *testing.T) {
 	}
 	files := memfs.New()
 	files.SetHook(func(memfs.Operation, string) error { return syscall.EIO })
-	if err := server.serveBroker(config, files); !errors.Is(err, syscall.EIO) {
+	server.files = files
+	if err := server.open(t.Context(), nil); !errors.Is(err, syscall.EIO) {
 		t.Errorf("got %v; want the disk's error", err)
 	}
 	if err := server.Close(); err != nil {
@@ -206,7 +209,7 @@ func TestRecoveryIsHealthyButNotReady(t *testing.T) {
 func TestAFailedSyncFailsTheServer(t *testing.T) {
 	config, files := onFreePorts(t), memfs.New()
 	config.SyncFlush = true
-	server, err := start(config, files)
+	server, err := start(t.Context(), config, files)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -238,4 +241,60 @@ func TestAFailedSyncFailsTheServer(t *testing.T) {
 	}
 	closers.Wait()
 	expectClosed(t, server.listeners.all())
+}
+
+func TestGroupSettingsAreChecked(t *testing.T) {
+	for want, config := range map[string]Config{
+		"want NODE=HOST:PORT":       {Peers: []string{"mq1:10912"}},
+		"listed twice":              {Peers: []string{"1=mq:1", "2=MQ:1"}},
+		"cannot connect to":         {Peers: []string{"1=0.0.0.0:1"}},
+		"which peers does not list": {Peers: []string{"2=mq:1"}},
+		"give only one":             {Peers: []string{"1=mq:1"}, Join: "mq:2"},
+		"peer-listen is off":        {Join: "mq:2", PeerListen: "off"},
+		"neither peers nor join":    {Learner: true},
+		"want HOST:PORT":            {Join: "mq"},
+	} {
+		if err := config.withDefaults().check(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func TestALoneNodesDataIsNotTakenIntoAGroup(t *testing.T) {
+	config, other := onFreePorts(t), mustStart(t, onFreePorts(t))
+	config.NodeID = 2
+	if err := mustStart(t, config).Close(); err != nil {
+		t.Fatal(err)
+	}
+	config.Join = other.PeerAddr()
+	if _, err := Start(config); err == nil || !strings.Contains(err.Error(), "holds a lone broker's data") {
+		t.Errorf("got %v; want a refusal", err)
+	}
+}
+
+// The race detector sees a whole failover here, which it does not in the built binary.
+func TestAnEmbeddedGroupFailsOver(t *testing.T) {
+	servers := []*Server{mustStart(t, onFreePorts(t))}
+	if err := send(t.Context(), servers[0], "alone"); err != nil {
+		t.Fatal(err)
+	}
+	for node := range int32(2) {
+		config := onFreePorts(t)
+		config.NodeID, config.Join = node+2, servers[0].PeerAddr()
+		servers = append(servers, mustStart(t, config))
+	}
+	wiretest.Eventually(t, "all three vote", func() bool {
+		view, _ := servers[2].running.Load().broker.Cluster()
+		return len(view.Members) == 3 && !slices.ContainsFunc(view.Members, func(member broker.ClusterMember) bool { return !member.Voter || !member.InSync })
+	})
+	if err := servers[0].Close(); err != nil {
+		t.Fatal(err)
+	}
+	wiretest.Eventually(t, "a send is taken", func() bool { return send(t.Context(), servers[1], "together") == nil })
+	for _, server := range servers[1:] {
+		wiretest.Eventually(t, "each node has both messages", func() bool {
+			_, end := server.running.Load().broker.Topic("orders").Queues[0].Bounds()
+			return end >= 2
+		})
+	}
 }

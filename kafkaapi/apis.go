@@ -3,6 +3,7 @@ package kafkaapi
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,6 +33,10 @@ type caller struct {
 	advertised address
 	consumer   *consumer
 	greeting   *greeting
+	// listener is the same number on every node of a group.
+	listener int
+	peer     netip.AddrPort
+	relayed  bool
 }
 
 // api is one row of the API table.
@@ -63,6 +68,11 @@ func newAPI[Request kmsg.Request, Response kmsg.Response](
 		request.SetVersion(header.Version)
 		if err := request.ReadFrom(body); err != nil {
 			return nil, fmt.Errorf("malformed body: %w", err)
+		}
+		if relayed[key] {
+			if response := s.relay(ctx, from, request); response != nil {
+				return encodeResponse(header.CorrelationID, response)
+			}
 		}
 		response := handle(s, ctx, from, request)
 		response.SetVersion(header.Version)

@@ -9,6 +9,7 @@ package kafkaapi
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -112,8 +113,8 @@ func (s *Server) requestedPartitions(requested kmsg.CreateTopicsRequestTopic) (i
 }
 
 func (s *Server) checkReplicas(replicas []int32) error {
-	if len(replicas) != 1 || replicas[0] != s.nodeID {
-		return refuse(kerr.InvalidReplicaAssignment, "broker %d is the only one, and a partition is assigned to %v", s.nodeID, replicas)
+	if all := s.placement(caller{}).replicas; !slices.Equal(slices.Sorted(slices.Values(replicas)), all) {
+		return refuse(kerr.InvalidReplicaAssignment, "every partition lies on the brokers %v, and one is assigned to %v", all, replicas)
 	}
 	return nil
 }

@@ -1,6 +1,6 @@
 // DescribeCluster, versions 0 to 2.
 //
-// The cluster is this node, which is also its controller. There is no separate
+// The cluster is this node's group, whose leader is its controller. There is no separate
 // controller endpoint to describe.
 
 package kafkaapi
@@ -34,8 +34,11 @@ func (s *Server) describeCluster(_ context.Context, from caller, request *kmsg.D
 		return response
 	}
 	response.ClusterID = s.broker.ClusterID()
-	response.ControllerID = s.nodeID
-	response.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: s.nodeID, Host: from.advertised.host, Port: from.advertised.port}}
+	placed := s.placement(from)
+	response.ControllerID = placed.leader
+	for _, node := range placed.brokers {
+		response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: node.NodeID, Host: node.Host, Port: node.Port, Rack: node.Rack})
+	}
 	if request.IncludeClusterAuthorizedOperations {
 		response.ClusterAuthorizedOperations = clusterOperations
 	}

@@ -21,9 +21,10 @@ import (
 const maxPagePartitions = 100_000
 
 func (s *Server) describeTopicPartitions(
-	_ context.Context, _ caller, request *kmsg.DescribeTopicPartitionsRequest,
+	_ context.Context, from caller, request *kmsg.DescribeTopicPartitionsRequest,
 ) *kmsg.DescribeTopicPartitionsResponse {
 	response := kmsg.NewPtrDescribeTopicPartitionsResponse()
+	placed := s.placement(from)
 	names := s.namesToDescribe(request)
 	cursor := cmp.Or(request.Cursor, new(kmsg.DescribeTopicPartitionsRequestCursor))
 	at, listed := slices.BinarySearch(names, cursor.Topic)
@@ -52,7 +53,7 @@ func (s *Server) describeTopicPartitions(
 			from = min(int(cursor.Partition), len(topic.Queues))
 		}
 		to := min(from+room, len(topic.Queues))
-		response.Topics, room = append(response.Topics, s.describePartitions(topic, from, to)), room-(to-from)
+		response.Topics, room = append(response.Topics, describePartitions(topic, &placed, from, to)), room-(to-from)
 		if to < len(topic.Queues) {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: int32(to)}
 			break
@@ -82,15 +83,15 @@ func undescribedTopic(name string, code int16) kmsg.DescribeTopicPartitionsRespo
 	return failed
 }
 
-func (s *Server) describePartitions(topic *broker.Topic, from, to int) kmsg.DescribeTopicPartitionsResponseTopic {
+func describePartitions(topic *broker.Topic, placed *placement, from, to int) kmsg.DescribeTopicPartitionsResponseTopic {
 	described := kmsg.DescribeTopicPartitionsResponseTopic{
 		Topic: &topic.Name, TopicID: topic.ID, IsInternal: markedInternal(topic), AuthorizedOperations: topicOperations(topic),
 	}
-	replicas, none, term := []int32{s.nodeID}, []int32{}, s.broker.Term()
+	none := []int32{}
 	for partition := from; partition < to; partition++ {
 		described.Partitions = append(described.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
-			Partition: int32(partition), LeaderID: s.nodeID, LeaderEpoch: term, Replicas: replicas, ISR: replicas,
-			EligibleLeaderReplicas: none, LastKnownELR: none,
+			ErrorCode: placed.errorCode(), Partition: int32(partition), LeaderID: placed.leader, LeaderEpoch: placed.epoch,
+			Replicas: placed.replicas, ISR: placed.inSync, OfflineReplicas: placed.offline, EligibleLeaderReplicas: none, LastKnownELR: none,
 		})
 	}
 	return described

@@ -68,6 +68,9 @@ func (s *Server) listTransactions(ctx context.Context, _ caller, request *kmsg.L
 	}
 	slices.Sort(states)
 	slices.Sort(request.ProducerIDFilters)
+	if s.follows {
+		return response // it coordinates none
+	}
 	all, err := s.broker.Transactions(ctx)
 	if response.ErrorCode = groupErrorCode(err); err != nil {
 		return response

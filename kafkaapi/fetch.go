@@ -50,6 +50,11 @@ type fetchRequest struct {
 	// partitions holds those of all topics, in order.
 	partitions []fetchPartition
 	forgotten  []forgottenTopic
+	rack       []byte
+	// nearReplica is the follower that should serve the consumer, if one should.
+	nearReplica int32
+	// confirmed is set once this node is known to have the newest offsets.
+	confirmed bool
 
 	// session is nil for a full request that has not opened one.
 	session  *fetchSession
@@ -119,7 +124,7 @@ func parseFetch(body []byte, version int16) (*fetchRequest, error) {
 		r.forgotten = parseForgottenTopics(&d, version)
 	}
 	if version >= 11 {
-		d.nullableString() // rack
+		r.rack = d.nullableString()
 	}
 	d.skipTags()
 	return r, d.finish()
@@ -166,7 +171,7 @@ func (s *Server) fetch(ctx context.Context, from caller, header kafka.RequestHea
 	if err != nil {
 		return nil, err
 	}
-	request.consumer = from.consumer
+	request.consumer, request.nearReplica = from.consumer, s.nearReplica(request.rack, from.listener)
 	request.filters, request.filterFault = s.filtersOf(from)
 	defer request.finishFiltered()
 	if request.incremental() {
@@ -223,6 +228,7 @@ func (s *Server) resolvePartition(request *fetchRequest, partition *fetchPartiti
 	}
 	if partition.err == nil {
 		partition.err = s.resolveOffset(request, partition)
+		partition.err = s.placeFetch(request, partition)
 	}
 }
 

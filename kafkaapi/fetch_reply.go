@@ -2,6 +2,7 @@ package kafkaapi
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -193,8 +194,10 @@ func (r *fetchRequest) appendPartitionHeader(
 	for _, transaction := range aborted {
 		out = e.noTags(kbin.AppendInt64(kbin.AppendInt64(out, transaction.ProducerID), transaction.FirstOffset))
 	}
-	if r.version >= 11 {
-		out = kbin.AppendInt32(out, -1) // no preferred replica
+	if errors.Is(partition.err, errReadElsewhere) {
+		out = kbin.AppendInt32(out, r.nearReplica) // only versions from 11 on name a rack
+	} else if r.version >= 11 {
+		out = kbin.AppendInt32(out, noNode)
 	}
 	// Never null, also after an error: librdkafka cannot parse that.
 	return e.length(out, recordsSize)

@@ -13,11 +13,20 @@ const (
 	coordinatorOfShare       = 2
 )
 
-// findCoordinator serves FindCoordinator, versions 0 to 6. This broker coordinates every group and transaction.
+// findCoordinator serves FindCoordinator, versions 0 to 6. The group's leader coordinates every group and transaction.
 // Version 1 adds the kind of key, and version 4 asks for many keys at once.
 func (s *Server) findCoordinator(_ context.Context, from caller, request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
-	found := kmsg.FindCoordinatorResponseCoordinator{NodeID: s.nodeID, Host: from.advertised.host, Port: from.advertised.port}
-	if err := checkCoordinatorType(request); err != nil {
+	var found kmsg.FindCoordinatorResponseCoordinator
+	placed, err := s.placement(from), checkCoordinatorType(request)
+	for _, node := range placed.brokers {
+		if node.NodeID == placed.leader {
+			found = kmsg.FindCoordinatorResponseCoordinator{NodeID: node.NodeID, Host: node.Host, Port: node.Port}
+		}
+	}
+	if err == nil && placed.leader == noNode {
+		err = refuse(kerr.CoordinatorNotAvailable, "the broker group has no leader")
+	}
+	if err != nil {
 		found = kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)}
 	}
 	response := kmsg.NewPtrFindCoordinatorResponse()

@@ -22,6 +22,9 @@ func groupType(group membership.Summary) string {
 // version 5 by type.
 func (s *Server) listGroups(ctx context.Context, _ caller, request *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	response := kmsg.NewPtrListGroupsResponse()
+	if s.follows {
+		return response // it coordinates none
+	}
 	stored, err := s.broker.Groups(ctx)
 	if err != nil {
 		response.ErrorCode = groupErrorCode(err)

@@ -38,11 +38,12 @@ var specialOffsetSince = map[int64]int16{
 func (s *Server) listOffsets(ctx context.Context, _ caller, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	response := kmsg.NewPtrListOffsetsResponse()
 	isolation, isolationErr := isolationOf(request.IsolationLevel)
+	leadErr := s.confirmLead(ctx)
 	for _, requested := range request.Topics {
 		answered := kmsg.ListOffsetsResponseTopic{Topic: requested.Topic}
 		topic, topicErr := s.topicNamed(requested.Topic)
 		for _, partition := range requested.Partitions {
-			answer, err := kmsg.NewListOffsetsResponseTopicPartition(), cmp.Or(isolationErr, topicErr)
+			answer, err := kmsg.NewListOffsetsResponseTopicPartition(), cmp.Or(isolationErr, leadErr, topicErr)
 			if err == nil {
 				err = s.listOffset(ctx, topic, partition, request.Version, isolation, &answer)
 			}

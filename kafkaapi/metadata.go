@@ -1,7 +1,8 @@
 // Metadata, versions 0 to 13.
 //
-// This node is the controller and the leader and only replica of every
-// partition. Topics are asked for by name or by id; a null list, or an empty one
+// The group's leader is the controller and leads every partition. A follower
+// asks it about a topic that it does not know, which may be new.
+// Topics are asked for by name or by id; a null list, or an empty one
 // in version 0, means all. An unknown name is created if the broker allows that
 // and the request does (before version 4 it always does), and the same reply
 // already describes it. A retry, dead-letter or check topic is created whatever
@@ -41,15 +42,16 @@ func (g *greeting) shunsInternalTopics(request *kmsg.MetadataRequest) bool {
 
 func (s *Server) markedMetadata(ctx context.Context, from caller, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	response := kmsg.NewPtrMetadataResponse()
-	response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: s.nodeID, Host: from.advertised.host, Port: from.advertised.port}}
+	placed := s.placement(from)
+	response.Brokers = placed.brokers
 	response.ClusterID = new(s.broker.ClusterID())
-	response.ControllerID = s.nodeID
+	response.ControllerID = placed.leader
 	if request.IncludeClusterAuthorizedOperations {
 		response.AuthorizedOperations = clusterOperations
 	}
 	if request.Topics == nil || (request.Version == 0 && len(request.Topics) == 0) {
 		for _, topic := range s.visibleTopics() {
-			response.Topics = append(response.Topics, s.topicMetadata(topic, request))
+			response.Topics = append(response.Topics, topicMetadata(topic, &placed, request))
 		}
 		return response
 	}
@@ -62,6 +64,7 @@ func (s *Server) markedMetadata(ctx context.Context, from caller, request *kmsg.
 	mayCreate := s.broker.Options().AutoCreateTopics && (request.AllowAutoTopicCreation || request.Version < 4)
 	response.Topics = make([]kmsg.MetadataResponseTopic, len(references))
 	var toCreate []int
+	unknown := false
 	for i, reference := range references {
 		topic, err := s.topicReferredTo(reference)
 		if !reference.byID() && err != nil {
@@ -72,19 +75,24 @@ func (s *Server) markedMetadata(ctx context.Context, from caller, request *kmsg.
 			}
 		}
 		if err != nil {
-			response.Topics[i] = failedTopicMetadata(reference, errorCode(err))
+			response.Topics[i], unknown = failedTopicMetadata(reference, errorCode(err)), true
 		} else {
-			response.Topics[i] = s.topicMetadata(topic, request)
+			response.Topics[i] = topicMetadata(topic, &placed, request)
+		}
+	}
+	if unknown {
+		if newer, is := s.relay(ctx, from, request).(*kmsg.MetadataResponse); is {
+			return newer
 		}
 	}
 	shareSyncs(len(toCreate), func(index int) {
 		i := toCreate[index]
-		response.Topics[i] = s.autoCreate(ctx, references[i], request)
+		response.Topics[i] = s.autoCreate(ctx, references[i], &placed, request)
 	})
 	return response
 }
 
-func (s *Server) autoCreate(ctx context.Context, reference topicReference, request *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+func (s *Server) autoCreate(ctx context.Context, reference topicReference, placed *placement, request *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
 	var topic *broker.Topic
 	var err error
 	switch {
@@ -96,9 +104,9 @@ func (s *Server) autoCreate(ctx context.Context, reference topicReference, reque
 		topic, err = s.broker.CreateTopic(ctx, newTopicSpec(reference.name, s.defaultPartitions()), false)
 	}
 	if err == nil || errors.Is(err, broker.ErrTopicExists) {
-		return s.topicMetadata(topic, request)
+		return topicMetadata(topic, placed, request)
 	}
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !errors.Is(err, broker.ErrNotLeader) {
 		s.logger.Warn("a topic could not be created automatically", "topic", reference.name, "error", err)
 	}
 	code := errorCode(err)
@@ -114,17 +122,17 @@ func failedTopicMetadata(reference topicReference, code int16) kmsg.MetadataResp
 	return failed
 }
 
-func (s *Server) topicMetadata(topic *broker.Topic, request *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
+func topicMetadata(topic *broker.Topic, placed *placement, request *kmsg.MetadataRequest) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, markedInternal(topic)
 	if request.IncludeTopicAuthorizedOperations {
 		described.AuthorizedOperations = topicOperations(topic)
 	}
-	replicas, term := []int32{s.nodeID}, s.broker.Term()
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Queues))
 	for i := range described.Partitions {
 		described.Partitions[i] = kmsg.MetadataResponseTopicPartition{
-			Partition: int32(i), Leader: s.nodeID, LeaderEpoch: term, Replicas: replicas, ISR: replicas,
+			ErrorCode: placed.errorCode(), Partition: int32(i), Leader: placed.leader, LeaderEpoch: placed.epoch,
+			Replicas: placed.replicas, ISR: placed.inSync, OfflineReplicas: placed.offline,
 		}
 	}
 	return described

@@ -1,6 +1,6 @@
 // OffsetForLeaderEpoch, versions 2 to 4.
 //
-// A leader epoch is the broker's term, which rises at each unclean start. A
+// A leader epoch is the broker's term, which rises at each unclean start and election. A
 // consumer then asks where its last epoch ended: an answer below its position
 // tells it that a power loss cut records which it had read. An epoch that has
 // not begun gets epoch -1 and offset -1, which is no error.
@@ -8,6 +8,7 @@
 package kafkaapi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,13 +16,14 @@ import (
 	"github.com/twinmq/twinmq/internal/broker"
 )
 
-func (s *Server) offsetForLeaderEpoch(_ context.Context, _ caller, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func (s *Server) offsetForLeaderEpoch(ctx context.Context, _ caller, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	response := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	leadErr := s.confirmLead(ctx)
 	for _, requested := range request.Topics {
 		answered := kmsg.OffsetForLeaderEpochResponseTopic{Topic: requested.Topic}
 		topic, topicErr := s.topicNamed(requested.Topic)
 		for _, partition := range requested.Partitions {
-			answer, err := kmsg.NewOffsetForLeaderEpochResponseTopicPartition(), topicErr
+			answer, err := kmsg.NewOffsetForLeaderEpochResponseTopicPartition(), cmp.Or(leadErr, topicErr)
 			if err == nil {
 				err = s.endOfEpoch(topic, partition, &answer)
 			}

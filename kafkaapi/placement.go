@@ -1,8 +1,8 @@
 // ElectLeaders, versions 0 to 2, AlterPartitionReassignments, versions 0 and 1,
 // and ListPartitionReassignments, version 0.
 //
-// This node holds and leads every partition, so no election is ever needed and
-// no reassignment is ever under way. An assignment to this node alone succeeds,
+// Every node holds every partition and one leads them all, so no election is ever
+// needed and no reassignment is ever under way. An assignment to all nodes succeeds,
 // since it holds already, and any other is refused. Timeouts are ignored.
 
 package kafkaapi
@@ -24,7 +24,7 @@ var (
 	errNoSuchTopic       = refuse(kerr.UnknownTopicOrPartition, "the topic does not exist")
 	errNoSuchPartition   = refuse(kerr.UnknownTopicOrPartition, "the topic has no such partition")
 	errElectionType      = refuse(kerr.InvalidRequest, "the election type is unknown")
-	errElectionNotNeeded = refuse(kerr.ElectionNotNeeded, "the only replica is the leader")
+	errElectionNotNeeded = refuse(kerr.ElectionNotNeeded, "one node leads every partition")
 	errNothingToCancel   = refuse(kerr.NoReassignmentInProgress, "the partition is not being moved")
 )
 

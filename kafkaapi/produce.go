@@ -271,6 +271,8 @@ func produceErrorCode(err error, version int16) int16 {
 	case code == kerr.ConcurrentTransactions.Code && version < 12:
 		// These clients expect that code only from the coordinator, and retry this one.
 		return kerr.NotEnoughReplicas.Code
+	case errors.Is(err, broker.ErrNotLeader):
+		return kerr.NotLeaderForPartition.Code
 	case code == kerr.KafkaStorageError.Code && version < 4:
 		// These clients are older than that code, and would not retry it.
 		return kerr.NotLeaderForPartition.Code

@@ -17,8 +17,11 @@ package kafkaapi
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"log/slog"
+	"net"
+	"net/netip"
 
 	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/clock"
@@ -38,6 +41,11 @@ type Server struct {
 	groups *membership.Coordinator
 
 	fetchSessions *fetchSessions
+	listeners     int
+
+	// A server is made for one role. A follower is leaderless unless it can dial its leader.
+	follows, leaderless bool
+	dialLeader          func(ctx context.Context, listener int, client netip.AddrPort) (net.Conn, error)
 }
 
 // NewServer returns a front end for the broker. It serves nothing until
@@ -53,8 +61,11 @@ func NewServer(core *broker.Broker, settings kafkaconfig.Settings) *Server {
 		apis:   newAPITable(),
 
 		fetchSessions: newFetchSessions(),
+		follows:       !core.Leading(), leaderless: !core.Leading() && settings.DialLeader == nil, dialLeader: settings.DialLeader,
 	}
-	server.groups = newCoordinator(server)
+	if server.groups = newCoordinator(server); server.follows {
+		server.groups.Close()
+	}
 	return server
 }
 
@@ -62,7 +73,8 @@ func NewServer(core *broker.Broker, settings kafkaconfig.Settings) *Server {
 // it are told to reach this broker at host and port. An empty host or a zero
 // port stands for the one that each client connected to.
 func (s *Server) Protocol(host string, port int) transport.Protocol {
-	return &listener{server: s, advertised: address{host: host, port: int32(port)}}
+	s.listeners++
+	return &listener{server: s, number: s.listeners - 1, advertised: address{host: host, port: int32(port)}}
 }
 
 // Close stops the group coordinator and ends fetch sessions. Close the transport engine before it and the broker after it.
@@ -79,6 +91,7 @@ type address struct {
 
 type listener struct {
 	server     *Server
+	number     int
 	advertised address
 }
 
@@ -94,6 +107,7 @@ func (l *listener) Open(conn *transport.Conn) transport.Session {
 	return &session{
 		server:     l.server,
 		conn:       conn,
+		listener:   l.number,
 		host:       "/" + conn.RemoteAddr().Addr().Unmap().String(),
 		advertised: advertised,
 		consumer:   consumer{peer: conn.RemoteAddr()},

@@ -17,6 +17,7 @@ type session struct {
 	server     *Server
 	conn       *transport.Conn
 	host       string
+	listener   int
 	advertised address
 	// producing is reused by each Produce request, so that none allocates.
 	producing produceScratch
@@ -82,7 +83,10 @@ func (s *session) answer(ctx context.Context, row *api, version int16, frame []b
 	if !known {
 		return encodeResponse(header.CorrelationID, unsupportedAPIVersions(row))
 	}
-	from := caller{clientID: string(header.ClientID), host: s.host, advertised: s.advertised, consumer: &s.consumer, greeting: &s.greeting}
+	from := caller{
+		clientID: string(header.ClientID), host: s.host, advertised: s.advertised, consumer: &s.consumer, greeting: &s.greeting,
+		listener: s.listener, peer: s.conn.RemoteAddr(), relayed: s.conn.Relayed(),
+	}
 	return row.serve(s.server, ctx, from, header, body)
 }
 

@@ -1,12 +1,12 @@
 // UnregisterBroker and UnregisterController, version 0.
 //
-// This node is the cluster's only broker and its controller. It cannot be
-// removed, and no other is registered.
+// Neither removes a node: `twinmq cluster remove` does.
 
 package kafkaapi
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,8 +23,9 @@ func (s *Server) unregisterController(_ context.Context, _ caller, request *kmsg
 }
 
 func (s *Server) refuseToUnregister(node int32, unknown *kerr.Error) error {
-	if node == s.nodeID {
-		return refuse(kerr.InvalidRequest, "node %d is the only one and holds every partition, so it cannot be unregistered", node)
+	all := s.placement(caller{}).replicas
+	if slices.Contains(all, node) {
+		return refuse(kerr.InvalidRequest, "node %d holds every partition, so it cannot be unregistered; in a group, use twinmq cluster remove", node)
 	}
-	return refuse(unknown, "node %d is not registered: node %d is the only one", node, s.nodeID)
+	return refuse(unknown, "node %d is not registered: the nodes are %v", node, all)
 }

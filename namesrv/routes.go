@@ -121,11 +121,9 @@ func (t *table) topics(cluster string) []string {
 
 func (t *table) localBroker(via netip.Addr) rocketmq.BrokerData {
 	identity := t.local.Identity()
-	return rocketmq.BrokerData{
-		Cluster:   identity.ClusterName,
-		Name:      identity.BrokerName,
-		Addresses: map[int64]string{rocketmq.MasterID: identity.Address(via)},
-	}
+	addresses := map[int64]string{identity.ID: identity.Address(via)}
+	maps.Copy(addresses, identity.Peers)
+	return rocketmq.BrokerData{Cluster: identity.ClusterName, Name: identity.BrokerName, Addresses: addresses}
 }
 
 func (g *group) brokerData(name string) rocketmq.BrokerData {

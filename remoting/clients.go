@@ -102,6 +102,9 @@ func (s *session) listMembers(request *rocketmq.Command) error {
 	if err := fields.Err(); err != nil {
 		return err
 	}
+	if !s.server.broker.Leading() {
+		return broker.ErrNotLeader // those that it knows would share out all queues among themselves
+	}
 	ids := s.server.members.sharers(group)
 	if len(ids) == 0 {
 		return rocketmqwire.Refuse(rocketmq.ReplySystemError, "the group %s has no members on this broker", group)

@@ -77,6 +77,11 @@ func (m *members) heartbeat(s *session, request *rocketmq.Command, heartbeat *ro
 	id := heartbeat.ClientID
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	// A consumer sends its heartbeat to slaves too. Its place must not hang on one of those.
+	maps.DeleteFunc(groups, func(group string, _ subscriptions) bool {
+		present := m.byGroup[group][id]
+		return s.conn.Relayed() && present != nil && !present.session.conn.Relayed()
+	})
 	c := m.bySession[s][id]
 	if c == nil {
 		if len(groups) == 0 {

@@ -76,8 +76,11 @@ func (s *session) queueBound(request *rocketmq.Command) error {
 		// A group that starts here must still get the Kafka transactions that are open.
 		offset = queue.End(broker.ReadCommitted)
 	}
-	s.answer(request, offsetReply(request, offset), nil)
-	return nil
+	confirmed, err := s.server.broker.Confirm()
+	if err == nil && !request.IsOneWay() {
+		s.conn.WriteAfter(confirmed, offsetReply(request, offset).Append(nil))
+	}
+	return err
 }
 
 // offsetByTime finds the first message stored at or after a time or, for the upper boundary, the last
@@ -89,7 +92,10 @@ func (s *session) offsetByTime(request *rocketmq.Command) error {
 	if err != nil {
 		return err
 	}
-	s.answerLater(request, func(_ context.Context, request *rocketmq.Command) (*rocketmq.Command, error) {
+	s.answerLater(request, func(ctx context.Context, request *rocketmq.Command) (*rocketmq.Command, error) {
+		if err := s.server.broker.AwaitConfirmation(ctx); err != nil {
+			return nil, err
+		}
 		if !upper {
 			offset, err := queue.OffsetForStoreTime(timestamp)
 			return offsetReply(request, offset), err

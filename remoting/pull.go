@@ -123,6 +123,13 @@ func (p *pull) poll(ctx context.Context) (page, error) {
 	next := asked
 	for held := false; ; held = true {
 		start, end := p.queue.Bounds()
+		if next > end {
+			if err := server.broker.AwaitConfirmation(ctx); err != nil {
+				return page{}, err
+			}
+			// The consumer may come from a slave that learnt of a commit before this node applied it.
+			start, end = p.queue.Bounds()
+		}
 		if next < start || next > end {
 			return page{code: rocketmq.ReplyOffsetMoved, next: min(max(next, start), end), cutShort: next > end}, nil
 		}

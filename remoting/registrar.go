@@ -166,6 +166,9 @@ func (l *link) register(ctx context.Context) (err error) {
 func (l *link) sendTopics(ctx context.Context, topics map[string]rocketmq.TopicConfig) (err error) {
 	l.counter++
 	version := rocketmq.DataVersion{Counter: l.counter, Timestamp: l.server.clock.Now().UnixMilli()}
+	if view, grouped := l.server.broker.Cluster(); grouped {
+		version.StateVersion = int64(view.Term) // a name server keeps the master whose term is the later
+	}
 	request := l.newRequest(rocketmq.RequestRegisterBroker)
 	request.Body, err = rocketmq.MarshalBody(rocketmq.Registration{
 		FilterServers: []string{},
@@ -250,9 +253,9 @@ func (l *link) leave() {
 }
 
 func (l *link) newRequest(code rocketmq.Code) *rocketmq.Command {
-	identity := l.server.identity
+	identity := l.server.Identity()
 	return rocketmq.NewRequest(code).Add("clusterName", identity.ClusterName).Add("brokerName", identity.BrokerName).
-		AddInt("brokerId", rocketmq.MasterID).Add("brokerAddr", identity.Address(l.client.LocalAddr()))
+		AddInt("brokerId", identity.ID).Add("brokerAddr", identity.Address(l.client.LocalAddr()))
 }
 
 func (l *link) call(ctx context.Context, request *rocketmq.Command) error {

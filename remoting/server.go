@@ -25,6 +25,7 @@ import (
 	"github.com/twinmq/twinmq/internal/clock"
 	"github.com/twinmq/twinmq/internal/rocketmqconfig"
 	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
 // resolveTimeout bounds the one look-up of an advertised host name.
@@ -114,12 +115,33 @@ func (s *Server) Open(conn *transport.Conn) transport.Session {
 	storeHost := conn.LocalAddr()
 	if s.storeAddress.IsValid() {
 		storeHost = netip.AddrPortFrom(s.storeAddress, uint16(s.identity.Port))
+	} else if conn.Relayed() {
+		storeHost = netip.AddrPortFrom(storeHost.Addr(), uint16(s.identity.Port))
 	}
 	return &session{server: s, conn: conn, storeHost: storeHost}
 }
 
 // Identity implements rocketmqconfig.LocalBroker.
-func (s *Server) Identity() rocketmqconfig.Identity { return s.identity }
+func (s *Server) Identity() rocketmqconfig.Identity {
+	identity := s.identity
+	view, _ := s.broker.Cluster()
+	for _, member := range view.Members {
+		id := int64(member.Node)
+		if member.Node == view.Leader {
+			id = rocketmq.MasterID
+		}
+		switch {
+		case member.Node == s.options.NodeID:
+			identity.ID = id
+		case !member.Running || member.Broker == "":
+		case identity.Peers == nil:
+			identity.Peers = map[int64]string{id: member.Broker}
+		default:
+			identity.Peers[id] = member.Broker
+		}
+	}
+	return identity
+}
 
 // StoreID implements rocketmqconfig.LocalBroker.
 func (s *Server) StoreID() string { return s.broker.ClusterID() }

@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"sync/atomic"
 
@@ -109,6 +110,11 @@ func (s *session) Closed() {
 
 // answer sends reply, or the report of err, now.
 func (s *session) answer(request, reply *rocketmq.Command, err error) {
+	// Any code would say that nothing was done. And Java 4 takes any to an offset's query for "it has none".
+	if errors.Is(err, broker.ErrOutcomeUnknown) || request.Code == rocketmq.RequestGetOffset && (errors.Is(err, broker.ErrUnavailable) || errors.Is(err, context.Canceled)) {
+		s.conn.Close(nil)
+		return
+	}
 	if err != nil {
 		reply = s.failure(request, err)
 	}

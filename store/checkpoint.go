@@ -37,7 +37,7 @@ func (s *Store) Capture(facts [][]byte, clean bool) *Checkpoint {
 		Summary: checkpoint.Summary{
 			Salt: s.log.Salt(), Cursor: s.committed, Floor: s.queues.Floor(s.committed.Position), Clean: clean,
 		},
-		Queues: s.queues.Snapshot(), Archive: s.archive.Snapshot(), Facts: facts,
+		Queues: s.queues.Snapshot(), Archive: s.archive.Snapshot(), Facts: facts, History: s.history.snapshot(),
 		Compacted: s.compacted.snapshot(func(id uint64) bool { return s.queues.Find(id) != nil }),
 	}}
 }
@@ -67,6 +67,9 @@ func (s *Store) Publish(captured *Checkpoint) error {
 	}
 	s.checkpointAt.Store(captured.content.Cursor.Position + max(checkpointInterval, checkpointShare*int64(size)))
 	s.compacted.unsaved.Store(false)
+	if s.copies.Load() > 0 {
+		return nil
+	}
 	// Any sooner, and a start from the last checkpoint would miss these entries and rebuild all queues.
 	if err := s.queues.Tidy(); err != nil {
 		s.options.Logger.Warn("cannot free the consume queues' dead entries, and will try again", "error", err)

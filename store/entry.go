@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"sync/atomic"
 
 	"github.com/twinmq/twinmq/internal/buffer"
 	"github.com/twinmq/twinmq/protocol/kafka"
@@ -48,6 +49,10 @@ type Entry struct {
 	attached    int
 	// end is set by Store.Append.
 	end commitlog.Cursor
+	// verified is the checksum of the facts, if Verify has passed it.
+	verified *uint32
+	// sharers counts the calls of Retain that no Release has matched.
+	sharers atomic.Int32
 }
 
 // attachment is payload that belongs at a place among the facts.
@@ -59,18 +64,48 @@ type attachment struct {
 
 // Begin readies an entry that is new or released, with room for about that many bytes.
 func (e *Entry) Begin(stamp Stamp, sizeHint int) {
-	*e = Entry{Stamp: stamp, attachments: e.attachments, inline: buffer.Get(commitlog.HeaderSize + sizeHint)}
+	*e = Entry{Stamp: stamp, inline: buffer.Get(commitlog.HeaderSize + sizeHint)}
 	e.inline.Extend(commitlog.HeaderSize)
 }
 
+// Receive readies a new entry for facts that another node has encoded, and returns their place.
+func (e *Entry) Receive(stamp Stamp, size int) []byte {
+	e.Begin(stamp, size)
+	return e.inline.Extend(size)
+}
+
+// Verify reports whether received facts have the checksum that Encoded gave, and are well framed.
+func (e *Entry) Verify(checksum uint32) bool {
+	if crc32.Checksum(e.facts(), castagnoli) != checksum || eachFact(e.facts(), nil, func(Fact, int, int) error { return nil }) != nil {
+		return false
+	}
+	e.verified = &checksum
+	return true
+}
+
+// Encoded appends the pieces of the facts, which are valid until the entry is released, and returns their checksum.
+func (e *Entry) Encoded(to [][]byte) (pieces [][]byte, checksum uint32) {
+	all := e.appendPieces(make([]commitlog.Piece, 0, 2+2*len(e.attachments)))
+	all[0].Bytes = all[0].Bytes[commitlog.HeaderSize:]
+	for _, piece := range all {
+		to, checksum = append(to, piece.Bytes), piece.Extend(checksum)
+	}
+	return to, checksum
+}
+
+// Retain has the entry outlast one more Release. It must not change from here on.
+func (e *Entry) Retain() { e.sharers.Add(1) }
+
 // Release frees the entry's memory.
 func (e *Entry) Release() {
+	if e.sharers.Add(-1) >= 0 {
+		return
+	}
 	e.inline.Release()
 	for _, attachment := range e.attachments {
 		attachment.owner.Release()
 	}
-	clear(e.attachments)
-	e.inline, e.attachments = nil, e.attachments[:0]
+	e.inline, e.attachments = nil, nil
 }
 
 // Size is the length of the facts so far.
@@ -129,6 +164,9 @@ func (e *Entry) AddBatch(queue uint64, baseOffset int64, batch *Batch) Fact {
 
 // appendPieces lists the entry's bytes in order.
 func (e *Entry) appendPieces(pieces []commitlog.Piece) []commitlog.Piece {
+	if e.verified != nil {
+		return append(pieces, commitlog.Piece{Bytes: e.inline.Bytes[:commitlog.HeaderSize]}, commitlog.Piece{Bytes: e.facts(), Summed: true, After: *e.verified})
+	}
 	from := 0
 	for _, attachment := range e.attachments {
 		to := commitlog.HeaderSize + attachment.at

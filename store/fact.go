@@ -21,6 +21,8 @@ const (
 	KindTrim Kind = 2
 	// KindDrop deletes a queue: queue id.
 	KindDrop Kind = 3
+	// KindMembers lists the nodes that keep this log, in replication's own form. Empty, it ends their group.
+	KindMembers Kind = 4
 )
 
 // A fact is its kind, the length of its body, and the body.

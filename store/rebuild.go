@@ -44,9 +44,9 @@ func (s *Store) rebuildOnce(rebuildsSeen int64, damage error) error {
 // sound entries go on meanwhile.
 func (s *Store) rebuild() error {
 	shadow := s.queues.Shadow()
-	// The log's end, not the committed one: a tail may be written in the middle of a commit. Files
+	// With the entry that is being committed, since a tail may be written in the middle of that. Files
 	// may hold more entries than their queue has committed; those are never read.
-	end := s.log.End()
+	end := s.history.end().Position
 	err := s.log.ScanFrom(shadow.Floor(end), end, func(entry *commitlog.Entry) error {
 		err := eachFact(entry.Body, nil, func(fact Fact, at, size int) error {
 			if fact.Kind != KindBatch {

@@ -69,14 +69,16 @@ func (s *Store) Reclaim(ctx context.Context, wanted Reclamation) (need Need, err
 	err = errors.Join(err, s.pruneArchive(&wanted))
 	var archiveError error
 	cut, roll := s.chooseCut(queues, &wanted)
-	if roll {
-		s.log.Roll()
-	}
+	roll = roll && s.log.Roll()
 	for index := 0; index < len(queues) && ctx.Err() == nil && !errors.Is(archiveError, ErrDiskFull); index++ {
 		archiveError = cmp.Or(queues[index].archiveBefore(cut, &wanted), archiveError)
 	}
 
 	s.maintenance.Lock()
+	if s.copies.Load() > 0 {
+		s.maintenance.Unlock()
+		return NoCheckpoint, errors.Join(err, archiveError)
+	}
 	checkpoints := s.shelf.Published()
 	err = errors.Join(err, archiveError, s.log.DeleteBefore(s.shelf.Floor()))
 	s.maintenance.Unlock()
@@ -172,8 +174,8 @@ func (s *Store) chooseCut(queues []Queue, wanted *Reclamation) (cut int64, roll 
 		wasteful = dead > live/8
 	}
 	expired := func(start int64) bool {
-		began, found := s.log.FirstTime(start)
-		return found && began < wanted.ExpiredBefore
+		first, found := s.log.FirstStamp(start)
+		return found && first.Time < wanted.ExpiredBefore
 	}
 	if len(starts) == 1 {
 		return 0, dead > max(live, smallestRolled) && (dead > deadToRoll || scarce || expired(starts[0]))

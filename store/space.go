@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"sync/atomic"
@@ -28,6 +29,7 @@ type space struct {
 	headroom atomic.Int64
 	// segmentSize is the option, or less on a small disk.
 	segmentSize atomic.Int64
+	peerFull    atomic.Bool
 	// Used only by MeasureSpace.
 	measured, hasBallast bool
 }
@@ -87,7 +89,17 @@ func (s *Store) makeBallast(path string, size int64) error {
 
 // Reserve claims disk for messages of that size before they are decided. Other facts claim nothing:
 // they live off the margin, so that consumers and deletions go on when the disk is full.
-func (s *Store) Reserve(size int) error { return s.reserve(size, s.space.kept()) }
+func (s *Store) Reserve(size int) error {
+	if s.space.peerFull.Load() {
+		return errPeerFull
+	}
+	return s.reserve(size, s.space.kept())
+}
+
+var errPeerFull = fmt.Errorf("%w on another node of the group", ErrDiskFull)
+
+// SetPeerFull has Reserve refuse for the sake of a follower, which must take all that its leader does.
+func (s *Store) SetPeerFull(full bool) { s.space.peerFull.Store(full) }
 
 func (s *space) kept() int64 { return s.margin.Load() + s.headroom.Load() }
 

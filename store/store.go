@@ -51,6 +51,11 @@ type Store struct {
 	index     *keyindex.Table
 	space     space
 	compacted compacted
+	history   history
+	// uncommitted is what Recover has left for its caller.
+	uncommitted []*Entry
+	// copies counts the calls of WriteCopy, during which no file may go.
+	copies atomic.Int32
 	// scans bounds the threads that wait for the disk.
 	scans chan struct{}
 
@@ -75,24 +80,31 @@ type Store struct {
 	unrebuildable error
 }
 
-// Open locks a data directory, making it if need be. Recover comes next.
-func Open(options Options) (*Store, error) {
-	files, directory := options.FS, filepath.Clean(options.Directory)
-	logDirectory, shelfDirectory := filepath.Join(directory, "commitlog"), filepath.Join(directory, "checkpoint")
+// Lock holds a data directory against other processes, and makes it if need be.
+func Lock(files vfs.FS, directory string) (io.Closer, error) {
 	if err := files.MakeDirectory(directory); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory: %w", err)
 	}
-	lock, err := files.Lock(directory)
+	lock, err := files.Lock(filepath.Clean(directory))
 	if errors.Is(err, vfs.ErrLocked) {
 		return nil, fmt.Errorf("the data directory %s is locked: another broker is using it", directory)
-	} else if err != nil {
+	}
+	return lock, err
+}
+
+// Open locks a data directory and opens its files. Recover comes next.
+func Open(options Options) (*Store, error) {
+	files, directory := options.FS, filepath.Clean(options.Directory)
+	logDirectory, shelfDirectory := filepath.Join(directory, "commitlog"), filepath.Join(directory, "checkpoint")
+	lock, err := Lock(files, directory)
+	if err != nil {
 		return nil, err
 	}
 	s := &Store{
 		options: options, lock: lock, scans: make(chan struct{}, maxConcurrentScans),
 		queues: consumequeue.New(files, filepath.Join(directory, "consumequeue")),
 	}
-	err = errors.Join(files.MakeDirectory(logDirectory), files.MakeDirectory(shelfDirectory), files.SyncDirectory(directory))
+	err = errors.Join((&Incoming{FS: files, Directory: directory}).finish(), files.MakeDirectory(logDirectory), files.MakeDirectory(shelfDirectory), files.SyncDirectory(directory))
 	// The parent may not be readable; a journal makes a new directory durable with its first sync.
 	_ = files.SyncDirectory(filepath.Dir(directory))
 	if err == nil {
@@ -124,7 +136,7 @@ func Open(options Options) (*Store, error) {
 }
 
 // Recover passes apply the facts of the newest checkpoint and of the log after it, and returns the
-// last entry's stamp. clean says that the last process shut down in good order.
+// last committed entry's stamp. clean says that the last process shut down in good order.
 func (s *Store) Recover(apply Apply) (last Stamp, clean bool, err error) {
 	from := s.opened
 	s.opened = nil
@@ -134,7 +146,8 @@ func (s *Store) Recover(apply Apply) (last Stamp, clean bool, err error) {
 		}
 		from = &checkpoint.Checkpoint{}
 	}
-	if err := errors.Join(s.queues.Restore(from.Queues), s.queues.RestoreTails(from.Tails), applyCheckpoint(from, apply)); err != nil {
+	if err := errors.Join(s.queues.Restore(from.Queues), s.queues.RestoreTails(from.Tails), s.history.restore(from.History, from.Cursor),
+		applyCheckpoint(from, apply)); err != nil {
 		return Stamp{}, false, fmt.Errorf("cannot load the checkpoint: %w", err)
 	}
 	if from.Floor < s.log.Start() {
@@ -144,17 +157,41 @@ func (s *Store) Recover(apply Apply) (last Stamp, clean bool, err error) {
 	if err := s.log.Identify(from.Cursor.Position, from.Salt); err != nil {
 		return Stamp{}, false, err
 	}
-	s.committed, err = s.log.Recover(from.Cursor, func(entry *commitlog.Entry) error {
-		if err := s.dispatch(entry.Body, nil, entry.Cursor, len(entry.Body), apply); err != nil || !s.crowded() {
+	s.committed = from.Cursor
+	end, err := s.log.Recover(from.Cursor, func(entry *commitlog.Entry) error {
+		if err := s.recoverEntry(entry, apply); err != nil || !s.crowded() {
 			return err
 		}
 		s.index.Freeze()
 		return errors.Join(s.queues.Shorten(), s.index.Flush())
 	})
+	if len(s.uncommitted) == 0 {
+		s.committed = end // which may lie past a segment's header
+	}
 	s.committedEnd.Store(s.committed.Position)
 	s.sizeSegments()
 	s.checkpointAt.Store(from.Cursor.Position + checkpointInterval)
 	return s.committed.Stamp, from.Clean && s.committed.Index == from.Cursor.Index, err
+}
+
+// recoverEntry holds a group's entry back until a later one shows that it was committed.
+func (s *Store) recoverEntry(read *commitlog.Entry, apply Apply) error {
+	for len(s.uncommitted) > 0 && s.uncommitted[0].Index+uint64(read.Ahead) <= read.Index {
+		entry := s.uncommitted[0]
+		s.uncommitted = s.uncommitted[1:]
+		err := s.Commit(entry, apply)
+		if entry.Release(); err != nil {
+			return err
+		}
+	}
+	if read.Ahead == 0 {
+		s.committed = read.Cursor
+		return s.dispatch(read.Body, nil, read.Cursor, len(read.Body), apply)
+	}
+	entry := new(Entry)
+	copy(entry.Receive(read.Stamp, len(read.Body)), read.Body)
+	entry.end, s.uncommitted = read.Cursor, append(s.uncommitted, entry)
+	return nil
 }
 
 func applyCheckpoint(from *checkpoint.Checkpoint, apply Apply) error {
@@ -213,8 +250,11 @@ func (s *Store) Commit(entry *Entry, apply Apply) error {
 
 // dispatch is the one path from an entry to the queues, live and in recovery.
 func (s *Store) dispatch(facts []byte, attachments []attachment, end commitlog.Cursor, size int, apply Apply) error {
+	s.history.note(end)
 	return eachFact(facts, attachments, func(fact Fact, at, length int) error {
 		switch fact.Kind {
+		case KindMembers:
+			s.history.setMembers(fact.Body)
 		case KindBatch:
 			queue, entry := indexEntry(fact, end.Stamp, end.Position-int64(size-at), length)
 			// Keys first, so that whoever sees the message can find it.

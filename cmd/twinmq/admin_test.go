@@ -127,7 +127,7 @@ func TestTopicsAndViewsFromCreationToDeletion(t *testing.T) {
 	o.run("topic delete orders paid.v1").fails(t, "delete topic orders with 2 messages, view paid.v1", "--yes")
 	run(t, "yes\n", o.arguments("topic delete paid.v1")...).fails(t, "no terminal")
 	o.run("topic delete paid.v1 order --yes").fails(t, `no such topic: "order"`, "twinmq topic list")
-	o.shows("cluster status", "Topics 2, with 6 partitions\n", "1 broker-a ready", o.server.KafkaAddr())
+	o.shows("cluster status", "Topics 2, with 6 partitions\n", "1 broker-a alone 0 ready", o.server.KafkaAddr())
 	o.do("topic delete orders paid.v1 --yes")
 	o.run("topic list").prints(t, "")
 	o.run("topic list -o json").prints(t, "[]\n")

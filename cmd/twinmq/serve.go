@@ -44,7 +44,7 @@ A listen ADDRESS is PORT, HOST:PORT or off. Port 0 picks a free port.
 				return err
 			}
 			tuneCollector(environment)
-			server, err := twinmq.Start(config)
+			server, err := twinmq.StartContext(command.Context(), config)
 			if err != nil {
 				return err
 			}
@@ -93,7 +93,14 @@ func (s *serveFlags) define(flags *pflag.FlagSet) {
 	define(flags, &config.ClusterName, parseText, "cluster-name", "NAME", "DefaultCluster", "the RocketMQ cluster")
 	define(flags, &config.BrokerName, parseText, "broker-name", "NAME", "broker-a", "this broker's name, unique among its name servers")
 	flags.Var(&list{&config.NamesrvAddrs, "HOST:PORT"}, "namesrv-addr", "also register with this name server; can repeat")
-	define(flags, &config.NodeID, atLeast[int32](1), "node-id", "N", "1", "this broker's id on the Kafka wire")
+	define(flags, &config.NodeID, atLeast[int32](1), "node-id", "N", "1", "this broker's number in its group and on the Kafka wire")
+
+	flags.Var(&list{&config.Peers, "NODE=HOST:PORT"}, "peers", "every node of a new group, this one included")
+	define(flags, &config.Join, parseText, "join", "HOST:PORT", "", "the peer address of a running node, whose group this one enters")
+	defineSwitch(flags, &config.Learner, "learner", false, "follow the group without ever voting")
+	define(flags, &config.PeerListen, parseText, "peer-listen", "ADDRESS", "", "where other nodes connect (default: the port in --peers, or 10912)")
+	define(flags, &config.PeerAdvertise, parseText, "peer-advertise", "HOST:PORT", "", "what other nodes are told")
+	define(flags, &config.Rack, parseText, "rack", "NAME", "", "Kafka consumers with this client.rack read from this node")
 
 	defineSwitch(flags, &config.Pprof, "pprof", false, "serve Go's profiler at /debug/pprof/ on --http-listen")
 	s.settings.define(flags)

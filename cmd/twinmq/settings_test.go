@@ -65,6 +65,7 @@ func TestEverySettingFromEverySource(t *testing.T) {
 		{"broker-advertise", "g:7"}, {"flush", "SYNC"}, {"segment-size", "64KiB"}, {"retention", "2d"}, {"offsets-retention", "3d"},
 		{"auto-create-topics", "false"}, {"default-partitions", "010"}, {"strict-replication", "yes"}, {"gather-requests", "off"},
 		{"cluster-name", "h"}, {"broker-name", "i"}, {"namesrv-addr", "j:8;k:9"}, {"node-id", "11"}, {"pprof", "true"},
+		{"peers", "11=n:12,13=o:14"}, {"join", "p:15"}, {"learner", "true"}, {"peer-listen", "16"}, {"peer-advertise", "q:17"}, {"rack", "r"},
 		{"delay-levels", "250ms  5s,1d"}, {"half-check-after", "12s"}, {"half-check-interval", "1m"}, {"half-check-max", "13"},
 	}
 	want := twinmq.Config{
@@ -73,6 +74,7 @@ func TestEverySettingFromEverySource(t *testing.T) {
 		BrokerAdvertise: "g:7", SyncFlush: true, SegmentSize: 64 << 10, Retention: 48 * time.Hour, OffsetsRetention: 72 * time.Hour,
 		DisableAutoCreateTopics: true, DefaultPartitions: 10, StrictReplication: true, DisableGathering: true,
 		ClusterName: "h", BrokerName: "i", NamesrvAddrs: []string{"j:8", "k:9"}, NodeID: 11, Pprof: true,
+		Peers: []string{"11=n:12", "13=o:14"}, Join: "p:15", Learner: true, PeerListen: "16", PeerAdvertise: "q:17", Rack: "r",
 		DelayLevels:    []time.Duration{250 * time.Millisecond, 5 * time.Second, 24 * time.Hour},
 		HalfCheckAfter: 12 * time.Second, HalfCheckInterval: time.Minute, HalfCheckMax: 13,
 	}

@@ -17,6 +17,8 @@ import (
 type TwinMQ struct {
 	Target
 	DataDir string
+	// PeerAddr is where the other nodes of a group connect.
+	PeerAddr string
 	// StartTime is how long the latest start took, from exec until /readyz answered 200.
 	StartTime time.Duration
 	// Flags follow the addresses and the data directory on the command line of the next Start.
@@ -39,6 +41,15 @@ func StartTwinMQ(t testing.TB, flags ...string) *TwinMQ {
 // StartPinnedTwinMQ is StartTwinMQ on the given CPUs, in taskset's notation.
 func StartPinnedTwinMQ(t testing.TB, cpus string, flags ...string) *TwinMQ {
 	t.Helper()
+	b := NewTwinMQ(t, flags...)
+	b.cpus = cpus
+	b.Start()
+	return b
+}
+
+// NewTwinMQ chooses a broker's addresses and data directory, and does not start it.
+func NewTwinMQ(t testing.TB, flags ...string) *TwinMQ {
+	t.Helper()
 	owner := scopeOf(t)
 	ports, err := owner.ports()
 	if err != nil {
@@ -49,16 +60,15 @@ func StartPinnedTwinMQ(t testing.TB, cpus string, flags ...string) *TwinMQ {
 		t.Fatal(err)
 	}
 	b := &TwinMQ{
-		Target:  Target{KafkaAddr: ports.addr(0), NamesrvAddr: ports.addr(1), BrokerAddr: ports.addr(2), HTTPAddr: ports.addr(3)},
-		DataDir: filepath.Join(dir, "data"),
-		Flags:   flags,
-		t:       t,
-		cpus:    cpus,
-		logPath: filepath.Join(dir, "twinmq.log"),
+		Target:   Target{KafkaAddr: ports.addr(0), NamesrvAddr: ports.addr(1), BrokerAddr: ports.addr(2), HTTPAddr: ports.addr(3)},
+		DataDir:  filepath.Join(dir, "data"),
+		Flags:    flags,
+		t:        t,
+		PeerAddr: ports.addr(4),
+		logPath:  filepath.Join(dir, "twinmq.log"),
 	}
 	logOnFailure(t, b.logPath)
 	t.Cleanup(b.Kill)
-	b.Start()
 	return b
 }
 
@@ -66,6 +76,12 @@ func StartPinnedTwinMQ(t testing.TB, cpus string, flags ...string) *TwinMQ {
 func (b *TwinMQ) Start() {
 	b.t.Helper()
 	b.Launch()
+	b.AwaitReady()
+}
+
+// AwaitReady follows Launch.
+func (b *TwinMQ) AwaitReady() {
+	b.t.Helper()
 	if err := b.process.awaitReady(func() error { return ready(b.HTTPAddr) }); err != nil {
 		b.t.Fatalf("twinmq serve: %v", err)
 	}
@@ -81,7 +97,7 @@ func (b *TwinMQ) Launch() {
 	args := append([]string{
 		Binary(b.t), "serve", "--data-dir", b.DataDir,
 		"--kafka-listen", b.KafkaAddr, "--namesrv-listen", b.NamesrvAddr,
-		"--broker-listen", b.BrokerAddr, "--http-listen", b.HTTPAddr,
+		"--broker-listen", b.BrokerAddr, "--http-listen", b.HTTPAddr, "--peer-listen", b.PeerAddr,
 	}, b.Flags...)
 	var err error
 	if b.process, err = launch(b.logPath, b.cpus, nil, args...); err != nil {
@@ -133,6 +149,17 @@ func (b *TwinMQ) Stop() {
 	if p.exitErr != nil {
 		b.t.Fatalf("the broker did not stop cleanly: %v", p.exitErr)
 	}
+}
+
+// AwaitEnd waits for a broker that ends by itself, and returns its exit status.
+func (b *TwinMQ) AwaitEnd() (status int) {
+	b.t.Helper()
+	p := b.process
+	if !p.wait(time.Minute) {
+		b.t.Fatal("the broker was still running after a minute")
+	}
+	b.process = nil
+	return p.command.ProcessState.ExitCode()
 }
 
 // PID identifies the running process.

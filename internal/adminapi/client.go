@@ -87,6 +87,40 @@ func (c Client) call(ctx context.Context, route Route, request, reply any) error
 	return c.silent(ctx, fmt.Errorf("something else answered with status %d", answer.StatusCode))
 }
 
+// Backup writes the server's backup to out, and returns its size. Timeout bounds each wait for more.
+func (c Client) Backup(ctx context.Context, out io.Writer) (size int64, err error) {
+	limited, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(c.Timeout, func() { cancel(context.DeadlineExceeded) })
+	defer silence.Stop()
+	question, err := http.NewRequestWithContext(limited, http.MethodGet, c.URL+Prefix+BackupPath, nil)
+	if err != nil {
+		return 0, err
+	}
+	answer, err := transport.RoundTrip(question)
+	if err != nil {
+		return 0, c.silent(ctx, err)
+	}
+	defer answer.Body.Close()
+	if answer.Header.Get("Content-Type") != "application/x-tar" {
+		var refusal Error
+		if json.NewDecoder(answer.Body).Decode(&refusal) == nil && refusal.Code != "" {
+			return 0, &refusal
+		}
+		return 0, c.silent(ctx, fmt.Errorf("something else answered with status %d", answer.StatusCode))
+	}
+	for err == nil {
+		var copied int64
+		silence.Reset(c.Timeout)
+		copied, err = io.CopyN(out, answer.Body, 1<<20)
+		size += copied
+	}
+	if errors.Is(err, io.EOF) {
+		return size, nil
+	}
+	return size, fmt.Errorf("the backup broke off after %d bytes: %w", size, err)
+}
+
 // silent explains a request that got no answer, unless the caller itself gave up on it.
 func (c Client) silent(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {

@@ -13,6 +13,10 @@ import (
 // Prefix goes before every route.
 const Prefix = "/api/v1"
 
+// BackupPath, after Prefix, answers a GET with a tar stream of the node's store. It is no Operation,
+// since it is no JSON.
+const BackupPath = "/backup"
+
 // Route is an Operation without its types' parameters.
 type Route struct {
 	Name, Method, Path, Summary string
@@ -36,8 +40,10 @@ func define[Request, Reply any](name, method, path, summary string) Operation[Re
 
 // The operations.
 var (
-	GetOpenAPI = define[Empty, map[string]any]("getOpenAPI", http.MethodGet, "/openapi.json", "This description")
-	GetCluster = define[Empty, Cluster]("getCluster", http.MethodGet, "/cluster", "The nodes, their health, and totals")
+	GetOpenAPI   = define[Empty, map[string]any]("getOpenAPI", http.MethodGet, "/openapi.json", "This description")
+	GetCluster   = define[Empty, Cluster]("getCluster", http.MethodGet, "/cluster", "The nodes, their health, and totals")
+	RemoveNode   = define[NodeName, Empty]("removeNode", http.MethodPost, "/cluster/remove", "Take a node out of the group")
+	TransferLead = define[NodeName, Empty]("transferLead", http.MethodPost, "/cluster/transfer", "Have another node lead the group")
 
 	ListTopics     = define[TopicQuery, Page[Topic]]("listTopics", http.MethodGet, "/topics", "Topics and views, by name")
 	CreateTopic    = define[NewTopic, TopicDetail]("createTopic", http.MethodPost, "/topics", "Create a topic or a view")
@@ -121,6 +127,7 @@ const (
 	CodeTopicHasViews    = "topic_has_views"
 	CodeGroupActive      = "group_active"
 	CodeNotPending       = "not_pending"
+	CodeClusterRefuses   = "cluster_refuses"
 	CodeLimitReached     = "limit_reached"
 	CodeTooLarge         = "too_large"
 	CodeNotJSON          = "not_json"
@@ -146,6 +153,7 @@ var Statuses = map[string]int{
 	CodeTopicHasViews:    http.StatusConflict,
 	CodeGroupActive:      http.StatusConflict,
 	CodeNotPending:       http.StatusConflict,
+	CodeClusterRefuses:   http.StatusConflict,
 	CodeLimitReached:     http.StatusConflict,
 	CodeTooLarge:         http.StatusRequestEntityTooLarge,
 	CodeNotJSON:          http.StatusUnsupportedMediaType,

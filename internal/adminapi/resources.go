@@ -19,6 +19,9 @@ type Cluster struct {
 type Node struct {
 	ID         int32     `json:"id"`
 	BrokerName string    `json:"brokerName"`
+	Role       string    `json:"role" jsonschema:"alone, leader, follower or learner."`
+	Lag        int64     `json:"lag" jsonschema:"The committed entries of the log that it lacks."`
+	Rack       string    `json:"rack,omitempty"`
 	StartedAt  Time      `json:"startedAt"`
 	Flush      string    `json:"flush" jsonschema:"async or sync."`
 	DiskUse    float64   `json:"diskUse" jsonschema:"The share of the data directory's disk that is taken, from 0 to 1."`
@@ -26,12 +29,18 @@ type Node struct {
 	Listeners  Listeners `json:"listeners"`
 }
 
-// Listeners has the HOST:PORT that each listener is bound to, unless it is off.
+// Listeners has the HOST:PORT that each listener is bound to, or in a group is reached at, unless it is off.
 type Listeners struct {
 	Kafka   []string `json:"kafka,omitempty"`
 	Namesrv string   `json:"namesrv,omitempty"`
 	Broker  string   `json:"broker,omitempty"`
 	HTTP    string   `json:"http,omitempty"`
+	Peer    string   `json:"peer,omitempty"`
+}
+
+// NodeName names a node of the group.
+type NodeName struct {
+	Node int32 `json:"node,omitempty" jsonschema:"A transfer without one chooses the node that is furthest on."`
 }
 
 // TopicName names a topic, in either wire's form.

@@ -24,6 +24,8 @@ import (
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
 	"github.com/twinmq/twinmq/internal/broker/state"
 	"github.com/twinmq/twinmq/internal/clock"
+	"github.com/twinmq/twinmq/internal/promise"
+	"github.com/twinmq/twinmq/internal/replication"
 	"github.com/twinmq/twinmq/internal/vfs"
 	"github.com/twinmq/twinmq/store"
 )
@@ -54,6 +56,14 @@ type Options struct {
 	// CompactionKeys is how many keys one pass of compaction holds in memory.
 	CompactionKeys int
 
+	// Node, if not nil, has prepared DataDir and serves it to peers. The caller closes it before the broker.
+	Node *replication.Node
+	// Founders is what Node.Prepare returned, and Profile what peers are told.
+	Founders []byte
+	Profile  replication.Profile
+	// restored is set for the first opening of a backup.
+	restored bool
+
 	Logger *slog.Logger
 	Clock  clock.Clock
 	FS     vfs.FS
@@ -69,8 +79,13 @@ type Broker struct {
 	// state is decided state: it may be touched only inside a decision.
 	state     *state.State
 	view      view
+	groupID   [16]byte
 	clusterID string
-	term      int32
+	// term is a lone node's.
+	term    int32
+	leading atomic.Bool
+	// alarms wake the workers that only a leader runs.
+	alarms []promise.Signal
 
 	deferred       deferrals
 	groupDeletions atomic.Int64
@@ -101,6 +116,11 @@ func Open(options Options) (*Broker, error) {
 	if err := options.fillDeferralDefaults(); err != nil {
 		return nil, err
 	}
+	if options.Founders != nil {
+		if err := found(options); err != nil {
+			return nil, err
+		}
+	}
 
 	b := &Broker{options: options, state: state.New()}
 	var err error
@@ -112,26 +132,27 @@ func Open(options Options) (*Broker, error) {
 	}
 	b.view.start(b.store, defaultSettings(options))
 	b.deferred.start(b.store)
+	b.rosters.forget()
 	b.sequencer, err = sequencer.Start(sequencer.Options{
-		Store: b.store, Machine: b.state, Committed: b.committed,
+		Store: b.store, Machine: b.state, Committed: b.committed, Alone: options.restored,
 		SyncFlush: options.SyncFlush, SegmentSize: options.SegmentSize, Clock: options.Clock, Logger: options.Logger,
 	})
 	if err != nil {
 		return nil, errors.Join(err, b.store.Close())
 	}
-	if err := b.recordStart(); err != nil {
+	if err := b.takePlace(); err != nil {
 		b.sequencer.Abandon()
-		return nil, errors.Join(fmt.Errorf("cannot record the start: %w", err), b.store.Close())
+		return nil, errors.Join(err, b.store.Close())
 	}
 	var ctx context.Context
 	ctx, b.stopWorkers = context.WithCancel(context.Background())
 	b.startMeter(ctx)
 	b.workers.Go(func() { b.keepHouse(ctx) })
 	b.workers.Go(func() { b.expireGroups(ctx) })
-	b.workers.Go(func() { b.work(ctx, "release deferred messages", b.deferred.wheel.Changed, b.releaseDue) })
-	b.workers.Go(func() { b.work(ctx, "check half messages", b.deferred.checks.Changed, b.checkDue) })
-	b.workers.Go(func() { b.work(ctx, "end transactions", nil, b.endOverdue) })
-	b.workers.Go(func() { b.work(ctx, "forget old transactions", nil, (&transactionSweep{Broker: b}).run) })
+	b.startWork(ctx, "release deferred messages", b.deferred.wheel.Changed, b.releaseDue)
+	b.startWork(ctx, "check half messages", b.deferred.checks.Changed, b.checkDue)
+	b.startWork(ctx, "end transactions", nil, b.endOverdue)
+	b.startWork(ctx, "forget old transactions", nil, (&transactionSweep{Broker: b}).run)
 	return b, nil
 }
 
@@ -141,6 +162,23 @@ func (b *Broker) committed(fact store.Fact, time int64) error {
 	b.commitGroupSettings(fact)
 	b.commitGroupConfig(fact)
 	return b.view.apply(fact, time)
+}
+
+// takePlace lets a lone node decide, and a member follow.
+func (b *Broker) takePlace() error {
+	switch {
+	case !b.sequencer.Grouped():
+		if err := b.recordStart(); err != nil {
+			return fmt.Errorf("cannot record the start: %w", err)
+		}
+		b.leading.Store(true)
+	case b.options.Node == nil:
+		return errNeedsPeers
+	default:
+		b.groupID = b.state.GroupID
+	}
+	b.clusterID = base64.RawURLEncoding.EncodeToString(b.groupID[:])
+	return b.serveNode()
 }
 
 // recordStart syncs an entry of the new term before any client can see that term.
@@ -155,14 +193,17 @@ func (b *Broker) recordStart() error {
 		if b.state.GroupID == [16]byte{} {
 			state.Found(d, groupID, b.options.NodeID)
 		}
-		tailLost = b.sequencer.Unclean && b.state.MayHaveLostTail(bootID)
+		if len(b.store.Members()) > 0 {
+			d.Emit(store.KindMembers, nil)
+		}
+		tailLost = b.options.restored || b.sequencer.Unclean && b.state.MayHaveLostTail(bootID)
 		state.Start(d, bootID, b.options.SyncFlush, tailLost)
-		groupID = b.state.GroupID
+		b.groupID = b.state.GroupID
 		b.restoreHolders()
 		b.deferred.resume(&b.state.Deferred)
 		return nil
 	})
-	b.clusterID, b.term = base64.RawURLEncoding.EncodeToString(groupID[:]), int32(b.sequencer.Term())
+	b.term = int32(b.sequencer.Term())
 	switch {
 	case tailLost:
 		b.options.Logger.Warn("the machine stopped while the broker ran with async flushing; its last writes may be lost", "term", b.term)
@@ -197,8 +238,13 @@ func (b *Broker) Failed() <-chan struct{} { return b.sequencer.Failed() }
 // Err returns that failure, or nil.
 func (b *Broker) Err() error { return b.sequencer.Err() }
 
-// Writable returns nil, or why messages are refused now.
-func (b *Broker) Writable() error { return b.sequencer.Refusal() }
+// Writable returns nil, or why messages are refused now. A follower counts as taking them for its leader.
+func (b *Broker) Writable() error {
+	if view, grouped := b.Cluster(); grouped && !b.Leading() && b.Err() == nil {
+		return b.memberProblem(view)
+	}
+	return b.sequencer.Refusal()
+}
 
 // DiskUse is the share of the data directory's disk that is taken.
 func (b *Broker) DiskUse() float64 { return b.store.DiskUse() }
@@ -209,7 +255,12 @@ func (b *Broker) Options() Options { return b.options }
 // ClusterID is the broker group's random id, in Kafka's form.
 func (b *Broker) ClusterID() string { return b.clusterID }
 
-// Term rises with each unclean start, and is Kafka's leader epoch.
-func (b *Broker) Term() int32 { return b.term }
+// Term rises with each unclean start of a lone node and each election, and is Kafka's leader epoch.
+func (b *Broker) Term() int32 {
+	if b.sequencer.Grouped() {
+		return int32(b.options.Node.Term())
+	}
+	return b.term
+}
 
 func (b *Broker) now() int64 { return b.options.Clock.Now().UnixMilli() }

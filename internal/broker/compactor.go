@@ -179,6 +179,9 @@ func (b *Broker) weighDirt(queue *Queue, limits *cleanup, progress *store.Progre
 // forgetSpent drops the aborted transactions whose batches neither checkpoint can bring back, after
 // which their markers may go too. It reports whether some wait for checkpoints.
 func (b *Broker) forgetSpent(ctx context.Context, queues []*Queue) (waits bool, err error) {
+	if b.sequencer.Grouped() {
+		return false, nil // another member's compaction may not have come as far
+	}
 	c, now, checkpoints := &b.house.compactor, b.now(), b.store.Checkpoints()
 	for _, queue := range queues {
 		if _, noted := c.spent[queue]; !noted {

@@ -237,12 +237,11 @@ type Deferrals struct {
 // Deferrals returns the present counts.
 func (b *Broker) Deferrals(ctx context.Context) (Deferrals, error) {
 	counts := Deferrals{Levels: make([]LevelCount, len(b.options.DelayLevels)), IgnoredActions: b.deferred.ignoredActions.Load()}
-	err := b.sequencer.Commit(ctx, func(*sequencer.Decision) error {
+	err := b.read(ctx, func() {
 		copy(counts.Levels, b.state.Deferred.Levels)
 		inStage := b.state.Deferred.InStage
 		counts.Halves, counts.Parked = inStage[state.Checking], inStage[state.Parked]
 		counts.Timers = b.state.Deferred.Pending.Len() - counts.Halves - counts.Parked - inStage[state.Staged]
-		return nil
 	})
 	return counts, err
 }
@@ -258,6 +257,12 @@ func (b *Broker) trimDeferred(ctx context.Context) (count func(from, to int64) i
 	var pending timer.Bitmap
 	var next int64
 	var expired []*state.Half
+	look := func() { pending, next = b.state.Deferred.Pending.Clone(), b.state.Deferred.Next }
+	// Whatever was deferred since counts as pending.
+	count = func(from, to int64) int64 { return pending.Count(from, to) + max(to-max(from, next), 0) }
+	if !b.Leading() {
+		return count, b.sequencer.Inspect(look)
+	}
 	err = b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
 		for offset, half := range b.state.Deferred.Halves {
 			if half.Stage == state.Parked && retention >= 0 && d.Now()-half.At > retention {
@@ -265,7 +270,7 @@ func (b *Broker) trimDeferred(ctx context.Context) (count func(from, to int64) i
 				expired = append(expired, half)
 			}
 		}
-		pending, next = b.state.Deferred.Pending.Clone(), b.state.Deferred.Next
+		look()
 		if lowest := min(pending.Lowest(), next); lowest > start {
 			d.EmitTrim(state.DeferredQueue, lowest)
 		}
@@ -277,6 +282,5 @@ func (b *Broker) trimDeferred(ctx context.Context) (count func(from, to int64) i
 	for _, half := range expired {
 		b.options.Logger.Warn("a parked half message expired without a verdict", "group", half.Group, "id", half.ID)
 	}
-	// Whatever was deferred since counts as pending.
-	return func(from, to int64) int64 { return pending.Count(from, to) + max(to-max(from, next), 0) }, nil
+	return count, nil
 }

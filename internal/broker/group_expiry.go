@@ -37,6 +37,9 @@ func (b *Broker) expireGroups(ctx context.Context) {
 		return
 	}
 	clock.Every(ctx, b.options.Clock, b.expiryGrain(), func() {
+		if !b.Leading() {
+			return
+		}
 		var expired []string
 		err := b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
 			expired = b.emitExpiredGroups(d)

@@ -106,6 +106,12 @@ func (b *Broker) endAbsence(group string) {
 	})
 }
 
+func (r *rosters) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.groups = map[string]*roster{}
+}
+
 func (r *rosters) stopTimers() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -59,14 +59,18 @@ func (b *Broker) keepHouse(ctx context.Context) {
 			timer.Reset(cleanInterval)
 			b.house.checkpointFailed = false
 			err = b.clean(ctx)
-			if now := b.now(); now-producersExpiredAt >= producerExpiryInterval.Milliseconds() {
+			if now := b.now(); now-producersExpiredAt >= producerExpiryInterval.Milliseconds() && b.Leading() {
 				producersExpiredAt = now
 				err = errors.Join(err, b.expireProducers(ctx))
 			}
 		}
-		if err != nil && ctx.Err() == nil {
-			b.options.Logger.Error("housekeeping failed, and will be tried again", "error", err)
-		}
+		b.logHousekeeping(ctx, err)
+	}
+}
+
+func (b *Broker) logHousekeeping(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotLeader) {
+		b.options.Logger.Error("housekeeping failed, and will be tried again", "error", err)
 	}
 }
 
@@ -88,9 +92,7 @@ func (b *Broker) pace(ctx context.Context) store.Pace {
 		if now.UnixMilli()-b.house.expiredAt >= 2*cleanInterval.Milliseconds() {
 			err = errors.Join(err, b.expireMessages(ctx, now.UnixMilli()))
 		}
-		if err != nil && ctx.Err() == nil {
-			b.options.Logger.Error("housekeeping failed, and will be tried again", "error", err)
-		}
+		b.logHousekeeping(ctx, err)
 		if !b.store.Scarce() {
 			if wait := throttle.charge(now, bytes); wait > 0 {
 				sleep(ctx, b.options.Clock, wait)
@@ -161,7 +163,9 @@ func (b *Broker) reclaim(ctx context.Context, wanted store.Reclamation, wantsChe
 
 // expireMessages moves each queue's start past what its topic's retention no longer covers.
 func (b *Broker) expireMessages(ctx context.Context, now int64) error {
-	b.house.expiredAt = now
+	if b.house.expiredAt = now; !b.Leading() {
+		return nil
+	}
 	var trims []Deletion
 	var searchError error
 	for _, topic := range b.Topics() {

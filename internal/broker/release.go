@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -23,17 +24,25 @@ const (
 	unreadableMillis = 60_000
 )
 
-// work calls step until ctx ends: when its result says, and whenever changed is woken. It logs only
-// the first of a run of failures, since a full disk fails every attempt.
-func (b *Broker) work(ctx context.Context, job string, changed promise.Signal, step func(context.Context) (next int64, err error)) {
+func (b *Broker) startWork(ctx context.Context, job string, changed promise.Signal, step func(context.Context) (next int64, err error)) {
 	alarm := promise.NewSignal()
+	b.alarms = append(b.alarms, alarm)
+	b.workers.Go(func() { b.work(ctx, job, alarm, changed, step) })
+}
+
+// work calls step while this node leads, until ctx ends: when its result says, and whenever changed is
+// woken. It logs only the first of a run of failures, since a full disk fails every attempt.
+func (b *Broker) work(ctx context.Context, job string, alarm, changed promise.Signal, step func(context.Context) (next int64, err error)) {
 	clock := b.options.Clock.AfterFunc(time.Hour, alarm.Wake)
 	defer clock.Stop()
 	for failing := false; ctx.Err() == nil; {
-		next, err := step(ctx)
+		next, err := int64(timer.Never), error(nil)
+		if b.Leading() {
+			next, err = step(ctx)
+		}
 		interrupt := changed
 		if err != nil {
-			if !failing && ctx.Err() == nil {
+			if !failing && ctx.Err() == nil && !errors.Is(err, ErrNotLeader) {
 				b.options.Logger.Error("cannot "+job+" now, and will go on trying", "error", err)
 			}
 			next, interrupt = b.now()+retryMillis, nil

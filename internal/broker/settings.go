@@ -106,7 +106,7 @@ var definitions = union(cleanupDefinitions, stockDefinitions, map[string]definit
 	minInSyncReplicas: {
 		kind:          SettingInt,
 		documentation: "The broker group's size decides. Asking for more logs a warning, or fails under --strict-replication.",
-		show:          func(*settings) string { return strconv.Itoa(replicas) },
+		show:          func(*settings) string { return "1" },
 		set: func(_ *settings, value string) error {
 			_, err := parseNumber(value, 1, math.MaxInt32)
 			return err

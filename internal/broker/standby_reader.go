@@ -163,6 +163,9 @@ func (b *Broker) awaitsOwner(d *sequencer.Decision, stale *state.Stale) bool {
 
 // moveOn returns the committed offset if the pull is that of a former standby, and else the pull's own.
 func (b *Broker) moveOn(ctx context.Context, name string, queue *Queue, offset int64, stoodBy bool) (int64, error) {
+	if !b.Leading() {
+		return b.followedOffset(name, queue, offset)
+	}
 	_, err := b.sequencer.Decide(func(d *sequencer.Decision) error {
 		if decided := b.state.Queues[queue.name.ID]; decided != nil {
 			if stale := b.state.Groups[name].Stale(decided); b.awaitsOwner(d, stale) && stale.Offset == offset {

@@ -13,8 +13,6 @@ import (
 const (
 	maxQueuesPerTopic = 200_000
 	maxQueues         = 1_000_000
-	// replicas is the size of the broker group.
-	replicas = 1
 )
 
 // TopicSpec is what a client may choose about a topic.
@@ -29,7 +27,8 @@ type TopicSpec struct {
 // CheckReplication accepts more replicas than the group has, with a warning, because Connect and
 // others ask for three. Under strict replication it refuses them.
 func (b *Broker) CheckReplication(topic string, factor int) error {
-	switch {
+	view, _ := b.Cluster()
+	switch replicas := max(len(view.Members), 1); {
 	case factor == 0 || factor < -1:
 		return fmt.Errorf("%w: it must be positive, or -1 for the default, and is %d", ErrInvalidReplication, factor)
 	case factor <= replicas:
@@ -37,9 +36,10 @@ func (b *Broker) CheckReplication(topic string, factor int) error {
 	case b.options.StrictReplication:
 		return fmt.Errorf("%w: topic %s asks for %d replicas, the broker group has %d, and --strict-replication is on",
 			ErrInvalidReplication, topic, factor, replicas)
+	default:
+		b.options.Logger.Warn("a topic asks for more replicas than the broker group has", "topic", topic, "asked", factor, "replicas", replicas)
+		return nil
 	}
-	b.options.Logger.Warn("a topic asks for more replicas than the broker group has", "topic", topic, "asked", factor, "replicas", replicas)
-	return nil
 }
 
 // CreateTopic makes a topic. With ErrTopicExists it returns the one that exists. A topic that was

@@ -43,9 +43,6 @@ func (b *Broker) DeleteValue(ctx context.Context, namespace, key string) error {
 
 // Values returns a copy of a namespace's values.
 func (b *Broker) Values(ctx context.Context, namespace string) (values map[string]string, err error) {
-	err = b.sequencer.Commit(ctx, func(*sequencer.Decision) error {
-		values = maps.Clone(b.state.Values[namespace])
-		return nil
-	})
+	err = b.read(ctx, func() { values = maps.Clone(b.state.Values[namespace]) })
 	return values, err
 }

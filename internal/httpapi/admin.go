@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"mime"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -43,6 +44,8 @@ type Backend struct {
 	Sources                 []ConsumerSource
 	// Mover is nil if no consumer can follow a reset.
 	Mover GroupMover
+	// DialLeader is set on a follower that has a leader.
+	DialLeader func(context.Context) (net.Conn, error)
 }
 
 // admin routes the admin API.
@@ -60,6 +63,9 @@ type admin struct {
 	absence *adminapi.Error
 	serving context.Context
 	stop    context.CancelFunc
+	// A backup does not hold mu, which would keep a new leader waiting. copying counts it.
+	backingUp sync.Mutex
+	copying   sync.WaitGroup
 }
 
 func newAdmin(options Options) *admin {
@@ -70,6 +76,9 @@ func newAdmin(options Options) *admin {
 	}
 	handle(a, adminapi.GetOpenAPI, func(*Backend, context.Context, adminapi.Empty) (map[string]any, error) { return openAPI(), nil })
 	handle(a, adminapi.GetCluster, (*Backend).cluster)
+	handle(a, adminapi.RemoveNode, (*Backend).removeNode)
+	handle(a, adminapi.TransferLead, (*Backend).transferLead)
+	a.mux.HandleFunc("GET "+adminapi.Prefix+adminapi.BackupPath, a.backup)
 	handle(a, adminapi.ListTopics, (*Backend).listTopics)
 	handle(a, adminapi.CreateTopic, (*Backend).createTopic)
 	handle(a, adminapi.GetTopic, (*Backend).getTopic)
@@ -105,16 +114,21 @@ func newAdmin(options Options) *admin {
 	return a
 }
 
-// Attach starts the admin API.
+// Attach starts the admin API, or gives it another backend.
 func (s *Server) Attach(backend Backend) {
 	s.admin.mu.Lock()
 	defer s.admin.mu.Unlock()
-	s.admin.backend = &backend
+	if s.admin.backend = &backend; s.admin.serving.Err() != nil {
+		s.admin.serving, s.admin.stop = context.WithCancel(context.Background())
+	}
 }
 
 // Detach ends the admin API, and returns once nothing of it uses the broker.
 func (s *Server) Detach() {
+	s.admin.mu.RLock()
 	s.admin.stop()
+	s.admin.mu.RUnlock()
+	defer s.admin.copying.Wait()
 	s.admin.mu.Lock()
 	defer s.admin.mu.Unlock()
 	s.admin.backend, s.admin.absence = nil, later("the broker is stopping; try again once it is back")

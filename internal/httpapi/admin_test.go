@@ -188,7 +188,12 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 		{"/dead-letters/{group}/redrive", "POST /dead-letters/ship/redrive {}", `{"items":[{"topic":".DLQ.ship","partition":0,"offset":0}]}`},
 		{"/dead-letters", "GET /dead-letters", `"waiting":0,"redriven":1`},
 	}
+	// These succeed only in a group, which compat-tests/cluster has.
 	called := map[string]bool{}
+	for _, path := range []string{"/cluster/remove", "/cluster/transfer"} {
+		n.refuses("POST "+path+` {"node":2}`, adminapi.CodeClusterRefuses, "this node is alone")
+		called["POST"+path] = true
+	}
 	for _, call := range calls {
 		parts, reply := strings.SplitN(call[1], " ", 3), n.accepts(call[1])
 		if !strings.Contains(string(reply), call[2]) {

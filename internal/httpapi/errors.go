@@ -47,6 +47,7 @@ var refusals = []struct {
 	{broker.ErrInvalidQueueCount, adminapi.CodeInvalidRequest, ""},
 	{broker.ErrUnsupported, adminapi.CodeInvalidRequest, ""},
 	{broker.ErrNoPermission, adminapi.CodeNotPermitted, "mqadmin updateTopicPerm sets a topic's permissions"},
+	{broker.ErrClusterRefuses, adminapi.CodeClusterRefuses, ""},
 	{broker.ErrLimit, adminapi.CodeLimitReached, ""},
 	{broker.ErrUnavailable, adminapi.CodeUnavailable, "try again once /readyz passes"},
 	{context.Canceled, adminapi.CodeUnavailable, "the broker is stopping; check whether the request took effect once it is back"},

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"sync"
 	"time"
 )
 
@@ -41,7 +42,8 @@ type Options struct {
 type Server struct {
 	http    *http.Server
 	admin   *admin
-	stopped chan struct{}
+	adopted *adoptions
+	running sync.WaitGroup
 }
 
 // Serve returns at once. The server closes the listener.
@@ -56,14 +58,15 @@ func Serve(listener net.Listener, options Options) *Server {
 			MaxHeaderBytes:    maxHeaderBytes,
 			ErrorLog:          slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn),
 		},
-		stopped: make(chan struct{}),
+		adopted: &adoptions{conns: make(chan net.Conn), closed: make(chan struct{})},
 	}
-	go func() {
-		defer close(server.stopped)
-		if err := server.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			options.Logger.Error("the HTTP listener stopped", "error", err)
-		}
-	}()
+	for _, source := range []net.Listener{listener, server.adopted} {
+		server.running.Go(func() {
+			if err := server.http.Serve(source); !errors.Is(err, http.ErrServerClosed) {
+				options.Logger.Error("the HTTP listener stopped", "error", err)
+			}
+		})
+	}
 	return server
 }
 
@@ -71,7 +74,7 @@ func Serve(listener net.Listener, options Options) *Server {
 func (s *Server) Close() error {
 	s.Detach()
 	err := s.http.Close()
-	<-s.stopped
+	s.running.Wait()
 	return err
 }
 
@@ -79,7 +82,7 @@ func newHandler(options Options, admin *admin) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(options.Healthy))
 	mux.Handle("GET /readyz", probe(options.Ready))
-	mux.Handle("/api/", guard(options.Hosts, admin.mux))
+	mux.Handle("/api/", guard(options.Hosts, admin))
 	if options.Pprof {
 		for name, handler := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "symbol": pprof.Symbol, "trace": pprof.Trace} {
 			mux.Handle("/debug/pprof/"+name, guard(options.Hosts, handler))

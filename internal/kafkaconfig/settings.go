@@ -3,17 +3,22 @@
 package kafkaconfig
 
 import (
+	"context"
 	"io"
 	"log/slog"
+	"net"
+	"net/netip"
 
 	"github.com/twinmq/twinmq/internal/clock"
 )
 
 // Settings configure a kafkaapi.Server. A nil field takes the broker's own value.
 type Settings struct {
-	// NodeID is the broker id that clients see as leader, coordinator and controller.
+	// NodeID is the broker id that clients see.
 	NodeID int32
-	Logger *slog.Logger
+	// DialLeader is set on a follower that has a leader. It reaches that one's listener of the same number.
+	DialLeader func(ctx context.Context, listener int, client netip.AddrPort) (net.Conn, error)
+	Logger     *slog.Logger
 	// Clock times long polls and group sessions. Long polls wait inside the
 	// broker, so it must tell the same time as the broker's.
 	Clock clock.Clock

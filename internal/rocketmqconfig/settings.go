@@ -29,6 +29,9 @@ type Identity struct {
 	// machine's address on the connection that the question or the registration travels over.
 	Host string
 	Port int
+	// ID is zero for a master, and otherwise the node's number. Peers has the others of its group, by theirs.
+	ID    int64
+	Peers map[int64]string
 }
 
 // Address returns HOST:PORT for a peer that is connected to this machine's address local.

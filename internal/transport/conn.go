@@ -23,6 +23,7 @@ type Conn struct {
 	engine        *Engine
 	protocol      Protocol
 	remote, local netip.AddrPort
+	relayed       bool
 	loop          *loop
 	socket        gnet.Conn
 	descriptor    int
@@ -61,6 +62,9 @@ type Conn struct {
 
 // RemoteAddr returns the peer's address.
 func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
+
+// Relayed reports whether the connection comes through another node, to a port that is not the protocol's own.
+func (c *Conn) Relayed() bool { return c.relayed }
 
 // LocalAddr returns the address that the peer reached.
 func (c *Conn) LocalAddr() netip.AddrPort { return c.local }

@@ -54,6 +54,8 @@ type Engine struct {
 	inputBytes, outputBytes atomic.Int64
 	// advanced counts the bytes of Conn.advance, and streams the sockets that WriteLast holds.
 	advanced, streams atomic.Int64
+	// relayed counts the descriptors of the connections that switches pass on.
+	relayed atomic.Int64
 
 	mu          sync.Mutex
 	loops       map[gnet.EventLoop]*loop
@@ -98,8 +100,10 @@ func (e *Engine) Serve(listener net.Listener, protocol Protocol) {
 	e.acceptors.Go(func() {
 		for {
 			socket, err := listener.Accept()
-			if err == nil {
-				err = e.enroll(socket, protocol)
+			if exchangeable, is := protocol.(*Switch); err == nil && is {
+				err = exchangeable.take(socket, netip.AddrPort{})
+			} else if err == nil {
+				err = e.enroll(socket, protocol, netip.AddrPort{})
 			}
 			if errors.Is(err, net.ErrClosed) {
 				return
@@ -112,16 +116,28 @@ func (e *Engine) Serve(listener net.Listener, protocol Protocol) {
 	})
 }
 
-func (e *Engine) enroll(socket net.Conn, protocol Protocol) error {
+// admits closes a connection that is one too many.
+func (e *Engine) admits(socket net.Conn) bool {
 	e.mu.Lock()
 	open := len(e.connections)
 	e.mu.Unlock()
-	if open >= e.limits.connections {
+	if open+int(e.relayed.Load()) >= e.limits.connections {
 		e.logger.Warn("refused a connection: too many are open; raise the limit on open files",
 			"peer", socket.RemoteAddr().String(), "limit", e.limits.connections)
-		return socket.Close()
+		_ = socket.Close()
+		return false
+	}
+	return true
+}
+
+func (e *Engine) enroll(socket net.Conn, protocol Protocol, relayedFor netip.AddrPort) error {
+	if !e.admits(socket) {
+		return nil
 	}
 	conn := &Conn{engine: e, protocol: protocol, remote: address(socket.RemoteAddr()), local: address(socket.LocalAddr())}
+	if conn.relayed = relayedFor.IsValid(); conn.relayed {
+		conn.remote = relayedFor
+	}
 	_, err := e.client.EnrollContext(socket, conn)
 	return err
 }

@@ -1,11 +1,8 @@
 package sequencer
 
 import (
-	"context"
 	"errors"
 	"time"
-
-	"github.com/twinmq/twinmq/store"
 )
 
 // write appends all that is decided. With async flushing it also commits.
@@ -72,6 +69,10 @@ func (s *Sequencer) commit(entry *pending) {
 		request.captured = s.Store.Capture(request.facts, request.clean)
 	}
 	s.finish(entry, err)
+	s.noteGrowth()
+}
+
+func (s *Sequencer) noteGrowth() {
 	if s.Store.CheckpointDue() {
 		s.CheckpointDue.Wake()
 	}
@@ -103,32 +104,33 @@ func (s *Sequencer) discard(entries []*pending, cause error) {
 	if s.Err() == nil {
 		s.Logger.Error("cannot write to the commit log; requests in progress are dropped", "error", cause)
 		s.sync()
-		s.Machine.Reset()
-		if err := s.Store.Replay(s.Machine.Apply); err != nil {
-			s.fail(errors.Join(cause, err))
-		}
 	}
-	s.mu.Lock()
-	s.reloading, s.loadedAt = false, s.now()
-	s.room.Broadcast()
-	s.mu.Unlock()
+	s.reload(cause)
 	for _, entry := range entries {
 		s.finish(entry, unavailable(cause))
 		entry.synced.Settle(unavailable(cause))
 	}
 }
 
-// tick bounds what async flushing can lose, and lets writes resume after a failure.
-func (s *Sequencer) tick() {
+// reload takes the state back to what is committed. Its caller has set reloading.
+func (s *Sequencer) reload(cause error) {
+	if s.Err() == nil {
+		s.Machine.Reset()
+		if err := s.Store.Replay(s.Machine.Apply); err != nil {
+			s.fail(errors.Join(cause, err))
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reloading, s.loadedAt = false, s.now()
+	s.room.Broadcast()
+}
+
+func (s *Sequencer) watchSpace() {
 	if err := s.Store.MeasureSpace(); err != nil {
 		s.Logger.Warn("cannot measure the free disk space", "error", err)
 	}
 	s.mu.Lock()
-	if !s.reloading {
-		s.paused = nil
-	}
-	before := s.last.Index
-	written, _ := s.newest.Result()
 	refused := 0
 	if now := s.Clock.Now(); s.refusedForSpace > 0 && now.Sub(s.spaceWarnedAt) >= time.Minute {
 		refused, s.refusedForSpace, s.spaceWarnedAt = s.refusedForSpace, 0, now
@@ -137,6 +139,18 @@ func (s *Sequencer) tick() {
 	if refused > 0 {
 		s.Logger.Error("the disk is full, so messages are refused; free some, delete topics or shorten their retention", "refused", refused)
 	}
+}
+
+// tick bounds what async flushing can lose, and lets writes resume after a failure.
+func (s *Sequencer) tick() {
+	s.watchSpace()
+	s.mu.Lock()
+	if !s.reloading {
+		s.paused = nil
+	}
+	before := s.last.Index
+	written, _ := s.newest.Result()
+	s.mu.Unlock()
 
 	s.sync()
 
@@ -148,43 +162,4 @@ func (s *Sequencer) tick() {
 		s.unwitnessed = false
 		s.entry()
 	}
-}
-
-type checkpointRequest struct {
-	facts    [][]byte
-	clean    bool
-	captured *store.Checkpoint
-}
-
-// Checkpoint saves the state as of now, so that a start need not replay the log before it. Only one
-// goroutine may call it, and not beside Close.
-func (s *Sequencer) Checkpoint() error { return s.checkpoint(false) }
-
-func (s *Sequencer) checkpoint(clean bool) error {
-	s.mu.Lock()
-	for s.reloading {
-		s.room.Wait()
-	}
-	err := s.failure
-	if err == nil && !clean {
-		err = s.refusal()
-	}
-	if err != nil {
-		s.mu.Unlock()
-		return err
-	}
-	entry := s.entry()
-	entry.checkpoint = &checkpointRequest{facts: s.Machine.Snapshot(), clean: clean}
-	s.seal()
-	s.mu.Unlock()
-
-	if err = entry.committed.Wait(context.Background()); err == nil {
-		err = s.Store.Publish(entry.checkpoint.captured)
-	}
-	// The entry lives on as the newest promise; the snapshot need not.
-	entry.checkpoint = nil
-	if errors.Is(err, store.ErrSyncFailed) {
-		s.fail(err)
-	}
-	return err
 }

@@ -5,7 +5,8 @@
 // gathered, appends it and commits it, so one write and one sync serve all callers since the last.
 // The state therefore runs ahead of the commit, and no reply may leave before the promise that
 // Decide returns is kept. A failed write breaks the promises of all that was not written and
-// reloads the state; a failed sync stops the sequencer for good.
+// reloads the state; a failed sync stops the sequencer for good. In a group, replication stands in
+// for the writer.
 package sequencer
 
 import (
@@ -46,7 +47,7 @@ type Machine interface {
 	Snapshot() [][]byte
 }
 
-// Options configures a Sequencer. All fields are required.
+// Options configures a Sequencer. All fields but Alone are required.
 type Options struct {
 	Store   *store.Store
 	Machine Machine
@@ -56,6 +57,8 @@ type Options struct {
 	SegmentSize int64
 	Clock       clock.Clock
 	Logger      *slog.Logger
+	// Alone takes a group's log for this node's own. The first decision must end the group.
+	Alone bool
 }
 
 // Sequencer orders decisions.
@@ -77,6 +80,9 @@ type Sequencer struct {
 	// unsynced is the entries that are written and wait for a sync.
 	unsyncedMu sync.Mutex
 	unsynced   []*pending
+
+	// role is nil for a lone node.
+	role *role
 
 	mu sync.Mutex
 	// room is signalled when the backlog shrinks or decisions are refused.
@@ -121,13 +127,22 @@ func Start(options Options) (*Sequencer, error) {
 	}
 	s.room.L, s.decision.sequencer = &s.mu, s
 	s.decision.scratch = make([]byte, 0, 1<<10)
-	last, clean, err := s.Store.Recover(func(fact store.Fact, time int64) error {
-		if err := s.Machine.Apply(fact, time); err != nil {
-			return err
-		}
-		return s.Committed(fact, time)
-	})
+	last, clean, err := s.Store.Recover(s.replay)
 	if err != nil {
+		return nil, err
+	}
+	var ctx context.Context
+	if len(s.Store.Members()) > 0 && !s.Alone {
+		s.role, s.SyncFlush = &role{}, true
+		ctx, s.stop = context.WithCancel(context.Background())
+		s.workers.Go(func() { clock.Every(ctx, s.Clock, SyncInterval, s.watchSpace) })
+		return s, nil
+	}
+	for _, entry := range s.Store.Uncommitted() {
+		last, clean, err = entry.Stamp, false, errors.Join(err, s.Store.Commit(entry, s.replay))
+		entry.Release()
+	}
+	if last.Ahead = 0; err != nil {
 		return nil, err
 	}
 	s.last, s.Unclean = last, !clean && last.Index > 0
@@ -136,12 +151,19 @@ func Start(options Options) (*Sequencer, error) {
 		// Clients may have seen offsets that are gone; the term tells them where those ended.
 		s.last.Term++
 	}
-	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.workers.Go(func() { run(ctx, s.toWrite, s.write) })
 	s.workers.Go(func() { run(ctx, s.toSync, s.sync) })
 	s.workers.Go(func() { clock.Every(ctx, s.Clock, SyncInterval, s.tick) })
 	return s, nil
+}
+
+// replay takes a committed fact that was not decided here, or not by this process.
+func (s *Sequencer) replay(fact store.Fact, time int64) error {
+	if err := s.Machine.Apply(fact, time); err != nil {
+		return err
+	}
+	return s.Committed(fact, time)
 }
 
 func run(ctx context.Context, signal promise.Signal, work func()) {
@@ -186,6 +208,9 @@ func (s *Sequencer) Decide(decide func(*Decision) error) (*promise.Promise, erro
 		}
 		gate = s.identities
 	}
+	if s.role != nil && s.open == nil {
+		gate = s.confirmed()
+	}
 	if s.open != nil && s.open.Size() >= s.entrySize {
 		s.seal()
 	}
@@ -211,6 +236,9 @@ func (p *pending) requireSync() *promise.Promise {
 func (s *Sequencer) refusal() error {
 	if s.stopped != nil {
 		return s.stopped
+	}
+	if s.role != nil && (!s.role.assumed || s.role.paused) {
+		return ErrNotLeader
 	}
 	return s.paused
 }
@@ -291,7 +319,9 @@ func (s *Sequencer) Close() error {
 // Abandon stops without a checkpoint, so that the next start counts as unclean.
 func (s *Sequencer) Abandon() {
 	s.stop()
-	s.workers.Wait()
+	if s.workers.Wait(); s.role != nil {
+		return
+	}
 	// Only after a failure can entries be left; these calls settle their promises.
 	s.write()
 	s.sync()

@@ -150,7 +150,7 @@ func (s *State) Apply(fact store.Fact, time int64) error {
 	switch fact.Kind {
 	case store.KindBatch:
 		return s.applyBatch(fact, time)
-	case store.KindTrim, store.KindDrop:
+	case store.KindTrim, store.KindDrop, store.KindMembers:
 		return nil
 	}
 	apply := appliers[fact.Kind]

@@ -84,7 +84,7 @@ func (m *FS) AfterKill() *FS {
 }
 
 // AfterPowerLoss returns what a new boot could find: each unsynced name, length and sector
-// survives with that probability, in any combination.
+// survives with that probability, in any combination. A renamed file keeps one of its names.
 func (m *FS) AfterPowerLoss(random *rand.Rand, survival float64) *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -93,14 +93,27 @@ func (m *FS) AfterPowerLoss(random *rand.Rand, survival float64) *FS {
 	survives := func() bool { return random.Float64() < survival }
 	paths := maps.Clone(m.durable)
 	maps.Copy(paths, m.names)
+	unnamed := map[*inode]bool{}
+	for _, node := range m.names {
+		unnamed[node] = true
+	}
+	keep := func(path string, node *inode) {
+		after.names[path] = node.afterPowerLoss(survives)
+		after.durable[path] = after.names[path]
+		delete(unnamed, node)
+	}
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		node := m.durable[path]
 		if survives() {
 			node = m.names[path]
 		}
 		if node != nil {
-			after.names[path] = node.afterPowerLoss(survives)
-			after.durable[path] = after.names[path]
+			keep(path, node)
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(m.durable)) {
+		if unnamed[m.durable[path]] && after.names[path] == nil {
+			keep(path, m.durable[path])
 		}
 	}
 	return after

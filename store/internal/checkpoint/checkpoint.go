@@ -18,7 +18,7 @@ import (
 )
 
 // A file is: magic, checksum of the rest, format version, Summary, the lengths of Queues, Tails,
-// Archive, Index and Compacted, those five, and Facts. The first three keep their place in every version.
+// Archive, Index, Compacted and History, those six, and Facts. The first three keep their place in every version.
 const (
 	magic         = "TMQC"
 	formatVersion = 1
@@ -44,8 +44,8 @@ type Summary struct {
 // Checkpoint is the state at one entry.
 type Checkpoint struct {
 	Summary
-	// Queues, Tails, Archive, Index and Compacted are the snapshots of those parts of the store.
-	Queues, Tails, Archive, Index, Compacted []byte
+	// Queues, Tails, Archive, Index, Compacted and History are the snapshots of those parts of the store.
+	Queues, Tails, Archive, Index, Compacted, History []byte
 	// Facts rebuild the broker's state, in pieces that each hold whole facts.
 	Facts [][]byte
 }
@@ -107,6 +107,17 @@ func (s *Shelf) Newest() (*Checkpoint, error) {
 	return s.read(s.sound[len(s.sound)-1].sequence)
 }
 
+// NewestFile returns the name and bytes of the newest sound checkpoint, if there is one, and the first
+// position that a start from it reads.
+func (s *Shelf) NewestFile() (name string, content []byte, needed int64, err error) {
+	if len(s.sound) == 0 {
+		return "", nil, 0, nil
+	}
+	newest := s.sound[len(s.sound)-1]
+	content, err = vfs.ReadFile(s.files, s.path(newest.sequence))
+	return filepath.Base(s.path(newest.sequence)), content, max(newest.floor-1, 0), err
+}
+
 func (s *Shelf) read(sequence uint64) (*Checkpoint, error) {
 	content, err := vfs.ReadFile(s.files, s.path(sequence))
 	if err != nil {
@@ -131,7 +142,7 @@ func decode(content []byte) (*Checkpoint, error) {
 	size, err := binary.Decode(content[versionAt+4:], binary.BigEndian, &fixed)
 	rest := content[versionAt+4+size:]
 	checkpoint := &Checkpoint{Summary: fixed.Summary}
-	for index, part := range [...]*[]byte{&checkpoint.Queues, &checkpoint.Tails, &checkpoint.Archive, &checkpoint.Index, &checkpoint.Compacted} {
+	for index, part := range checkpoint.parts() {
 		if err != nil || fixed.Lengths[index] > uint64(len(rest)) {
 			return nil, errDamaged
 		}
@@ -141,16 +152,24 @@ func decode(content []byte) (*Checkpoint, error) {
 	return checkpoint, nil
 }
 
+func (c *Checkpoint) parts() [6]*[]byte {
+	return [...]*[]byte{&c.Queues, &c.Tails, &c.Archive, &c.Index, &c.Compacted, &c.History}
+}
+
 type fixedPart struct {
 	Summary
-	Lengths [5]uint64
+	Lengths [6]uint64
 }
 
 func (c *Checkpoint) encode() ([][]byte, error) {
 	header := binary.BigEndian.AppendUint32(append([]byte(magic), 0, 0, 0, 0), formatVersion)
-	lengths := [...]uint64{uint64(len(c.Queues)), uint64(len(c.Tails)), uint64(len(c.Archive)), uint64(len(c.Index)), uint64(len(c.Compacted))}
-	header, err := binary.Append(header, binary.BigEndian, fixedPart{c.Summary, lengths})
-	pieces := append([][]byte{header, c.Queues, c.Tails, c.Archive, c.Index, c.Compacted}, c.Facts...)
+	fixed, pieces := fixedPart{Summary: c.Summary}, [][]byte{nil}
+	for index, part := range c.parts() {
+		fixed.Lengths[index], pieces = uint64(len(*part)), append(pieces, *part)
+	}
+	header, err := binary.Append(header, binary.BigEndian, fixed)
+	pieces = append(pieces, c.Facts...)
+	pieces[0] = header
 	checksum := crc32.Checksum(header[versionAt:], castagnoli)
 	for _, piece := range pieces[1:] {
 		checksum = crc32.Update(checksum, castagnoli, piece)

@@ -11,9 +11,9 @@ type Piece struct {
 	Before, After uint32
 }
 
-// extend returns the checksum of what gave sum, followed by the piece. A CRC is linear, so two runs
+// Extend returns the checksum of what gave sum, followed by the piece. A CRC is linear, so two runs
 // over the same bytes end as far apart as their starts would after that many zeros.
-func (p Piece) extend(sum uint32) uint32 {
+func (p Piece) Extend(sum uint32) uint32 {
 	if !p.Summed {
 		return crc32.Update(sum, castagnoli, p.Bytes)
 	}

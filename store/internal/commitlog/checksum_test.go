@@ -17,7 +17,7 @@ func TestKnownChecksumExtendsLikeItsBytes(t *testing.T) {
 	for _, length := range lengths {
 		piece, sum := Piece{Bytes: data[:length], Summed: true, Before: random.Uint32()}, random.Uint32()
 		piece.After = crc32.Update(piece.Before, castagnoli, piece.Bytes)
-		if got, want := piece.extend(sum), crc32.Update(sum, castagnoli, piece.Bytes); got != want {
+		if got, want := piece.Extend(sum), crc32.Update(sum, castagnoli, piece.Bytes); got != want {
 			t.Errorf("over %d bytes: %08x, want %08x", length, got, want)
 		}
 	}

@@ -25,10 +25,11 @@ const (
 	indexAt    = 24
 	timeAt     = 32
 	syncedAt   = 40 // the position up to which the log was synced when this was written
-	typeAt     = 48
+	aheadAt    = 48
+	typeAt     = 52
 
 	// HeaderSize is the length of an entry before its body.
-	HeaderSize = 49
+	HeaderSize = 53
 )
 
 // typeFacts is the one type of entry so far.
@@ -43,6 +44,9 @@ var ErrDamaged = errors.New("the commit log is damaged")
 type Stamp struct {
 	Term, Index uint64
 	Time        int64
+	// Ahead is by how many entries this one was ahead of the commit when its leader proposed it. It is
+	// zero for a lone node's, which is committed by being in the log.
+	Ahead uint32
 }
 
 // Cursor is the point just after an entry. The zero Cursor is the start of a log.
@@ -88,7 +92,7 @@ func entryChecksum(salt uint64, position int64, head []byte, rest ...Piece) uint
 	mixed := salt + uint64(position)
 	sum := crc32.Update(uint32(mixed)^uint32(mixed>>32), castagnoli, head[lengthAt:])
 	for _, piece := range rest {
-		sum = piece.extend(sum)
+		sum = piece.Extend(sum)
 	}
 	return sum
 }
@@ -109,6 +113,7 @@ func (h header) stamp() Stamp {
 		Term:  binary.BigEndian.Uint64(h[termAt:]),
 		Index: binary.BigEndian.Uint64(h[indexAt:]),
 		Time:  int64(binary.BigEndian.Uint64(h[timeAt:])),
+		Ahead: binary.BigEndian.Uint32(h[aheadAt:]),
 	}
 }
 
@@ -126,5 +131,6 @@ func (h header) fill(length int64, previous uint32, stamp Stamp, synced int64) {
 	binary.BigEndian.PutUint64(h[indexAt:], stamp.Index)
 	binary.BigEndian.PutUint64(h[timeAt:], uint64(stamp.Time))
 	binary.BigEndian.PutUint64(h[syncedAt:], uint64(synced))
+	binary.BigEndian.PutUint32(h[aheadAt:], stamp.Ahead)
 	h[typeAt] = typeFacts
 }

@@ -183,8 +183,9 @@ func (l *Log) LargestSegment() (largest int64) {
 	return largest
 }
 
-// Roll has the next entry start a segment, so that the present one can be deleted.
-func (l *Log) Roll() { l.rolling.Store(true) }
+// Roll has the next entry start a segment, so that the present one can be deleted. It reports
+// whether that is news.
+func (l *Log) Roll() bool { return !l.rolling.Swap(true) }
 
 func (l *Log) roll() error {
 	l.Roll()
@@ -280,13 +281,13 @@ func (l *Log) SegmentsFrom(position int64) []int64 {
 	return starts[max(after-1, 0):]
 }
 
-// FirstTime returns the time of a segment's first entry, unverified: it only guides housekeeping.
-func (l *Log) FirstTime(start int64) (time int64, found bool) {
+// FirstStamp returns that of a segment's first entry, unverified: it only guides searches and housekeeping.
+func (l *Log) FirstStamp(start int64) (stamp Stamp, found bool) {
 	head := make(header, HeaderSize)
 	if start+segmentHeaderSize+HeaderSize > l.End() || l.ReadAt(head, start+segmentHeaderSize) != nil {
-		return 0, false
+		return Stamp{}, false
 	}
-	return head.stamp().Time, true
+	return head.stamp(), true
 }
 
 // HasSegmentBefore reports whether DeleteBefore would delete anything.

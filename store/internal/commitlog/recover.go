@@ -128,3 +128,28 @@ func (l *Log) cut(kept, dropped []int64, syncedBefore int64) (err error) {
 	}
 	return errors.Join(l.active.Sync(), files.SyncDirectory(l.options.Directory))
 }
+
+// Truncate removes for good all after a cursor, which nobody may be reading. Only the appender calls it.
+// After an error the log must not be used again.
+func (l *Log) Truncate(end Cursor) error {
+	if err := l.Sync(); err != nil {
+		return err
+	}
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	starts := *l.starts.Load()
+	kept, _ := slices.BinarySearch(starts, end.Position)
+	// From the back and each for good, since recovery takes a gap before synced entries for damage.
+	for _, start := range slices.Backward(starts[kept:]) {
+		err := errors.Join(l.options.FS.Remove(l.path(start)), l.options.FS.SyncDirectory(l.options.Directory))
+		if l.readers.Forget(start); err != nil {
+			return err
+		}
+	}
+	l.last = end
+	l.end.Store(end.Position)
+	l.synced.Store(end.Position)
+	return errors.Join(l.active.Close(), l.cut(starts[:kept:kept], nil, end.Position))
+}

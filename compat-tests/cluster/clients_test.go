@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/twinmq/twinmq/compat-tests/harness"
+	"github.com/twinmq/twinmq/compat-tests/internal/kafkatest"
+	"github.com/twinmq/twinmq/compat-tests/internal/rocketmqtest"
+	"github.com/twinmq/twinmq/compat-tests/internal/scenario"
+)
+
+func fetchFrom(t *testing.T, node *harness.TwinMQ, topic string) kmsg.FetchResponseTopicPartition {
+	conn := kafkatest.Dial(t, node.KafkaAddr)
+	defer conn.Close()
+	return kafkatest.Call[*kmsg.FetchResponse](conn, kafkatest.FetchRequest(topic, 0)).Topics[0].Partitions[0]
+}
+
+// source notes the broker that the last batch came from.
+type source struct{ node atomic.Int32 }
+
+func (s *source) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, _ kgo.FetchBatchMetrics) {
+	s.node.Store(broker.NodeID)
+}
+
+func TestKafkaClientsSeeTheGroup(t *testing.T) {
+	t.Parallel()
+	g := startGroup(t)
+	leader := g.whole()
+	follower := g.nodes[other(leader)]
+	// A follower relays the topic's creation and the producer's id.
+	const topic = "made-on-first-use"
+	kafkatest.Produce(t, follower.KafkaAddr, kafkatest.Records(topic, "one"), kgo.AllowAutoTopicCreation())
+	describe := func(node *harness.TwinMQ) (placement string, epoch int32) {
+		request := &kmsg.MetadataRequest{Version: 8, Topics: []kmsg.MetadataRequestTopic{{Topic: kmsg.StringPtr(topic)}}}
+		metadata := kafkatest.Call[*kmsg.MetadataResponse](kafkatest.Dial(t, node.KafkaAddr), request)
+		partition := metadata.Topics[0].Partitions[0]
+		return fmt.Sprint(len(metadata.Brokers), metadata.ControllerID, partition.Leader, partition.Replicas, partition.ISR), partition.LeaderEpoch
+	}
+	var firstEpoch int32
+	for _, node := range g.nodes {
+		scenario.Await(t, "the placement", fmt.Sprint(3, leader, leader, []int{1, 2, 3}, []int{1, 2, 3}), func() (placement string) {
+			placement, firstEpoch = describe(node)
+			return placement
+		})
+	}
+	refused := kafkatest.Call[*kmsg.ProduceResponse](kafkatest.Dial(t, follower.KafkaAddr), kafkatest.ProduceRequest(topic, kafkatest.Seal(kafkatest.Batch("no"))))
+	require.Equal(t, kerr.NotLeaderForPartition.Code, refused.Topics[0].Partitions[0].ErrorCode)
+
+	var read source
+	near := g.kafka(kgo.ConsumeTopics(topic), kgo.Rack(fmt.Sprint("rack-", other(leader))), kgo.WithHooks(&read))
+	require.Equal(t, []string{"one"}, kafkatest.Values(kafkatest.Poll(t, near, 1)))
+	require.EqualValues(t, other(leader), read.node.Load())
+	member := g.kafka(kgo.ConsumeTopics(topic), kgo.ConsumerGroup("readers"), kgo.DisableAutoCommit())
+	require.NoError(t, member.CommitRecords(scenario.Context(t), kafkatest.Poll(t, member, 1)...))
+
+	g.nodes[leader].Kill()
+	require.NoError(t, g.kafka().ProduceSync(scenario.Context(t), kafkatest.Records(topic, "two")...).FirstErr())
+	require.Equal(t, []string{"two"}, kafkatest.Values(kafkatest.Poll(t, member, 1)))
+	require.Equal(t, []string{"two"}, kafkatest.Values(kafkatest.Poll(t, near, 1)))
+	placement, epoch := describe(follower)
+	require.True(t, strings.HasPrefix(placement, "2 "), placement)
+	require.Greater(t, epoch, firstEpoch)
+}
+
+func TestRocketMQClientsSeeMasterAndSlaves(t *testing.T) {
+	t.Parallel()
+	shared := harness.StartNamesrv(t)
+	g := startGroup(t, "--namesrv-addr", shared)
+	leader := g.whole()
+	awaitRoute := func(topic string, master int) {
+		for _, nameServer := range []string{shared, g.nodes[1].NamesrvAddr, g.nodes[2].NamesrvAddr, g.nodes[3].NamesrvAddr} {
+			conn := rocketmqtest.Dial(t, nameServer)
+			scenario.Eventually(t, func() error {
+				route := strings.ReplaceAll(string(conn.Call(rocketmqtest.Route(topic)).Body), `"`, "")
+				for number, node := range g.nodes {
+					if number == master {
+						number = 0
+					}
+					if !strings.Contains(route, fmt.Sprint(number, ":", node.BrokerAddr)) {
+						return fmt.Errorf("%s has the route %s", nameServer, route)
+					}
+				}
+				return nil
+			})
+		}
+	}
+	topic := rocketmqtest.NewTopic(t, g.nodes[leader].Target, 1)
+	awaitRoute(topic, leader)
+	producer := rocketmqtest.Producer(t, shared)
+	rocketmqtest.SendSync(t, producer, rocketmqtest.Message(topic, 0, "to the master"))
+
+	// The producer keeps its route, and the old master relays.
+	command(t, g.nodes[leader], "cluster", "transfer", strconv.Itoa(other(leader)))
+	awaitRoute(topic, other(leader))
+	old := rocketmqtest.Dial(t, g.nodes[leader].BrokerAddr)
+	old.Expect(rocketmqtest.Success, rocketmqtest.Send(topic, []byte("through a slave")))
+	scenario.Eventually(t, func() error {
+		_, err := producer.SendSync(scenario.Context(t), rocketmqtest.Message(topic, 0, "with the old route"))
+		return err
+	})
+	want := []string{"to the master", "through a slave", "with the old route"}
+	scenario.Await(t, "the slave's copy", len(want), func() int { return len(kafkatest.BatchOffsets(fetchFrom(t, g.nodes[leader], topic).RecordBatches)) })
+
+	// A minority serves what it has, and acknowledges nothing.
+	g.nodes[other(leader)].Kill()
+	g.nodes[other(other(leader))].Kill()
+	survivor := g.nodes[leader]
+	scenario.Await(t, "whether it has no master", true, func() bool {
+		route := rocketmqtest.Dial(t, survivor.NamesrvAddr).Call(rocketmqtest.Route(topic))
+		cluster, err := status(survivor)
+		return err == nil && len(cluster.Nodes) == 3 && !strings.Contains(string(route.Body), g.nodes[other(leader)].BrokerAddr)
+	})
+	slave := rocketmqtest.Dial(t, survivor.BrokerAddr)
+	require.NotEqual(t, rocketmqtest.Success, slave.Call(rocketmqtest.Send(topic, []byte("to a minority"))).Code)
+	pulled := slave.Expect(rocketmqtest.Success, rocketmqtest.Pull(topic, 0, 0, 0))
+	for _, body := range want {
+		require.Contains(t, string(pulled.Body), body)
+	}
+	require.NotEqual(t, rocketmqtest.OffsetMoved, slave.Call(rocketmqtest.Pull(topic, 0, 100, 0)).Code)
+}

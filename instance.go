@@ -1,0 +1,256 @@
+package twinmq
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/clock"
+	"github.com/twinmq/twinmq/internal/kafkaconfig"
+	"github.com/twinmq/twinmq/internal/replication"
+	"github.com/twinmq/twinmq/internal/rocketmqconfig"
+	"github.com/twinmq/twinmq/internal/transport"
+	"github.com/twinmq/twinmq/kafkaapi"
+	"github.com/twinmq/twinmq/namesrv"
+	"github.com/twinmq/twinmq/remoting"
+)
+
+// handOverTimeout bounds what a stopping leader spends on finding its successor.
+const handOverTimeout = 3 * time.Second
+
+// The services to which a follower relays connections. Kafka's is followed by its listener's number.
+const kafkaService, rocketMQService, adminService = "kafka/", "rocketmq", "admin"
+
+// instance is all that serves one opening of the store. A server makes a new one when its node joins a
+// group or needs a copy. Each field is nil until it is started, and stays so if it is not configured.
+type instance struct {
+	*Server
+	node       *replication.Node
+	broker     *broker.Broker
+	engine     *transport.Engine
+	nameServer *namesrv.Server
+	// kafkaPorts and brokerPort lead to the front ends, which are made anew for each leader.
+	kafkaPorts []*transport.Switch
+	brokerPort *transport.Switch
+	kafka      *kafkaapi.Server
+	remoting   *remoting.Server
+	// serving is set once the ports exist.
+	serving atomic.Bool
+}
+
+// open waits for the node's group if it needs to, and recovers the store.
+func (i *instance) open(ctx context.Context, previous *replication.Node) (err error) {
+	config := i.config
+	options := broker.Options{
+		DataDir:           config.DataDir,
+		SyncFlush:         config.SyncFlush,
+		SegmentSize:       config.SegmentSize,
+		Retention:         config.Retention,
+		OffsetsRetention:  config.OffsetsRetention,
+		AutoCreateTopics:  !config.DisableAutoCreateTopics,
+		DefaultPartitions: config.DefaultPartitions,
+		StrictReplication: config.StrictReplication,
+		DelayLevels:       config.DelayLevels,
+		HalfCheckAfter:    config.HalfCheckAfter,
+		HalfCheckInterval: config.HalfCheckInterval,
+		HalfCheckMax:      config.HalfCheckMax,
+		NodeID:            config.NodeID,
+		Logger:            config.Logger,
+		FS:                i.files,
+	}
+	if port := i.listeners.peer; port != nil {
+		peers, _ := parsePeers(config.Peers) // they have been checked
+		i.node = replication.Listen(replication.Options{
+			FS: i.files, Directory: config.DataDir, Listener: port.socket, Node: config.NodeID, Address: port.advertised(),
+			Peers: peers, Join: config.Join, Learner: config.Learner, Tunnel: i.adopt,
+			Clock: clock.System, Random: rand.Reader, Logger: config.Logger,
+		})
+		if options.Founders, err = i.node.Prepare(ctx, previous); err != nil {
+			return err
+		}
+		options.Node, options.Profile = i.node, i.profile()
+	}
+	if i.broker, err = broker.Open(options); err != nil {
+		return err
+	}
+	if i.engine, err = transport.NewEngine(transport.Options{Logger: config.Logger, Eager: config.DisableGathering}); err != nil {
+		return err
+	}
+	for _, port := range i.listeners.kafka {
+		i.kafkaPorts = append(i.kafkaPorts, i.listen(port))
+	}
+	i.brokerPort = i.listen(i.listeners.broker)
+	i.serving.Store(true)
+	if err := i.openFrontEnds(); err != nil {
+		return err
+	}
+	nameServer := rocketmqconfig.NameServer{Values: i.broker, Logger: config.Logger}
+	if i.remoting != nil {
+		// Any of its successors would answer the same, since all ask the broker.
+		nameServer.Local = i.remoting
+	}
+	return i.serveNames(nameServer)
+}
+
+func (i *instance) profile() replication.Profile {
+	profile := replication.Profile{
+		Broker: i.listeners.broker.advertised(), Namesrv: i.listeners.namesrv.advertised(), HTTP: i.listeners.http.advertised(), Rack: i.config.Rack,
+	}
+	for _, port := range i.listeners.kafka {
+		profile.Kafka = append(profile.Kafka, port.advertised())
+	}
+	return profile
+}
+
+func (i *instance) listen(port *listener) *transport.Switch {
+	if port == nil {
+		return nil
+	}
+	served := i.engine.NewSwitch()
+	i.engine.Serve(port.socket, served)
+	return served
+}
+
+func (i *instance) serveNames(settings rocketmqconfig.NameServer) (err error) {
+	if port := i.listeners.namesrv; port != nil {
+		if i.nameServer, err = namesrv.NewServer(settings); err != nil {
+			return err
+		}
+		i.engine.Serve(port.socket, i.nameServer)
+	}
+	return nil
+}
+
+// openFrontEnds serves clients in the node's present role. Front ends keep the members of groups, and
+// other state that means nothing under another leader.
+func (i *instance) openFrontEnds() (err error) {
+	config := i.config
+	view, grouped := i.broker.Cluster()
+	if grouped && view.Leader == config.NodeID {
+		// If the lead is gone already, that change is the next to be served.
+		_ = i.broker.Assume(view.Term)
+	}
+	hasOtherLeader := grouped && view.Leader != 0 && view.Leader != config.NodeID
+	if len(i.kafkaPorts) > 0 {
+		settings := kafkaconfig.Settings{NodeID: config.NodeID}
+		if hasOtherLeader {
+			settings.DialLeader = func(ctx context.Context, listener int, client netip.AddrPort) (net.Conn, error) {
+				return i.node.DialLeader(ctx, kafkaService+strconv.Itoa(listener), client.String())
+			}
+		}
+		i.kafka = kafkaapi.NewServer(i.broker, settings)
+	}
+	if port := i.listeners.broker; port != nil {
+		i.remoting, err = remoting.NewServer(i.broker, rocketmqconfig.Broker{
+			Identity: rocketmqconfig.Identity{
+				ClusterName: config.ClusterName, BrokerName: config.BrokerName, Host: port.advertisedHost, Port: port.advertisedPort,
+			},
+			NameServers: config.NamesrvAddrs,
+		})
+		switch {
+		case err != nil:
+			return err
+		case hasOtherLeader:
+			// Stock clients go on using an old master's address for up to 30 s.
+			i.brokerPort.SetRelay(func(ctx context.Context, client netip.AddrPort) (net.Conn, error) {
+				return i.node.DialLeader(ctx, rocketMQService, client.String())
+			})
+		default:
+			i.brokerPort.Set(i.remoting)
+		}
+	}
+	for index, port := range i.listeners.kafka {
+		i.kafkaPorts[index].Set(i.kafka.Protocol(port.advertisedHost, port.advertisedPort))
+	}
+	i.serveAdmin(hasOtherLeader)
+	return nil
+}
+
+// changeRole closes every client's connection, which is what makes clients look for the leader.
+func (i *instance) changeRole() error {
+	if i.remoting != nil {
+		i.remoting.Close()
+		i.brokerPort.Clear()
+	}
+	for _, port := range i.kafkaPorts {
+		port.Clear()
+	}
+	if i.kafka != nil {
+		i.kafka.Close()
+	}
+	i.broker.Resign()
+	return i.openFrontEnds()
+}
+
+// adopt serves a connection that a follower relays.
+func (i *instance) adopt(service, origin string, conn net.Conn) {
+	var port *transport.Switch
+	number, isKafka := strings.CutPrefix(service, kafkaService)
+	switch listener, err := strconv.Atoi(number); {
+	case !i.serving.Load():
+	case service == adminService && i.http != nil:
+		i.http.Adopt(conn)
+		return
+	case service == rocketMQService:
+		port = i.brokerPort
+	case isKafka && err == nil && listener >= 0 && listener < len(i.kafkaPorts):
+		port = i.kafkaPorts[listener]
+	}
+	if client, err := netip.ParseAddrPort(origin); port == nil || err != nil || port.Adopt(conn, client) != nil {
+		_ = conn.Close()
+	}
+}
+
+// handOver spares a group the election, and clients the requests that a sudden end would leave unanswered.
+func (i *instance) handOver() {
+	if i.broker == nil || i.broker.Err() != nil {
+		return
+	}
+	if view, grouped := i.broker.Cluster(); grouped && view.Leader == i.config.NodeID && len(view.Members) > 1 {
+		ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
+		defer cancel()
+		if err := i.broker.HandOver(ctx, 0); err != nil {
+			i.config.Logger.Warn("stopping without having handed over the lead", "cause", err)
+		}
+	}
+}
+
+func (i *instance) close() (err error) {
+	if i.http != nil {
+		i.http.Detach()
+	}
+	if i.remoting != nil {
+		i.remoting.Close()
+	}
+	if i.engine != nil {
+		for _, port := range append(i.kafkaPorts, i.brokerPort) {
+			if port != nil {
+				port.Clear()
+			}
+		}
+		i.engine.Close()
+	}
+	if i.kafka != nil {
+		i.kafka.Close()
+	}
+	if i.nameServer != nil {
+		err = i.nameServer.Close()
+	}
+	if i.node != nil {
+		i.node.Close()
+	}
+	if i.broker != nil {
+		closeErr := i.broker.Close()
+		// A failure explains whatever Close then could not do.
+		err = errors.Join(err, cmp.Or(i.broker.Err(), closeErr))
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+package httpapi
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"sync"
+
+	"github.com/twinmq/twinmq/internal/adminapi"
+)
+
+// relayedHeader keeps a request from going round while the lead moves.
+const relayedHeader = "Twinmq-Relayed"
+
+// ServeHTTP passes a follower's requests to its leader, but for those about this node's own files.
+func (a *admin) ServeHTTP(response http.ResponseWriter, request *http.Request) {
+	var dial func(context.Context) (net.Conn, error)
+	a.mu.RLock()
+	if a.backend != nil {
+		dial = a.backend.DialLeader
+	}
+	a.mu.RUnlock()
+	if dial == nil || request.Header.Get(relayedHeader) != "" || request.URL.Path == adminapi.Prefix+adminapi.BackupPath {
+		a.mux.ServeHTTP(response, request)
+		return
+	}
+	proxy := httputil.ReverseProxy{
+		Transport: &http.Transport{
+			DisableKeepAlives: true, ResponseHeaderTimeout: replyTimeout,
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		},
+		Rewrite: func(relayed *httputil.ProxyRequest) {
+			// This node's guard has passed its host and origin, which the leader's does not know.
+			relayed.Out.URL.Scheme, relayed.Out.URL.Host, relayed.Out.Host = "http", "localhost", "localhost"
+			relayed.Out.Header.Del("Origin")
+			relayed.Out.Header.Set(relayedHeader, request.RemoteAddr)
+		},
+		ModifyResponse: func(reply *http.Response) error {
+			for name := range response.Header() {
+				reply.Header.Del(name)
+			}
+			return nil
+		},
+		ErrorHandler: func(response http.ResponseWriter, _ *http.Request, err error) {
+			writeError(response, refuse(adminapi.CodeUnavailable, "the group's leader did not answer (%v); check whether the request took effect", err))
+		},
+	}
+	proxy.ServeHTTP(response, request)
+}
+
+// adoptions is the listener of the connections that followers relay.
+type adoptions struct {
+	conns     chan net.Conn
+	closed    chan struct{}
+	closeOnce sync.Once
+}
+
+func (a *adoptions) Accept() (net.Conn, error) {
+	select {
+	case conn := <-a.conns:
+		return conn, nil
+	case <-a.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (a *adoptions) Close() error {
+	a.closeOnce.Do(func() { close(a.closed) })
+	return nil
+}
+
+func (*adoptions) Addr() net.Addr { return &net.TCPAddr{} }
+
+// Adopt serves a connection that a follower relays.
+func (s *Server) Adopt(conn net.Conn) {
+	select {
+	case s.adopted.conns <- conn:
+	case <-s.adopted.closed:
+		_ = conn.Close()
+	}
+}

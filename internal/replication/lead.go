@@ -1,0 +1,304 @@
+package replication
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/twinmq/twinmq/internal/promise"
+)
+
+const (
+	// A follower counts as in sync for this long after it last held all that was committed.
+	inSyncTicks = 100
+	// handoverTicks outlasts Raft's own wait for a transfer.
+	handoverTicks = electionTicks + electionTicks/2
+)
+
+// ErrNoLead is the answer of a node that does not lead, or has stopped leading before it was done.
+var ErrNoLead = errors.New("this node does not lead its group now")
+
+// lead is what a replica keeps for one term in which its host decides.
+type lead struct {
+	term uint64
+	// proposed is the index of the last entry that Raft has taken.
+	proposed  uint64
+	followers map[uint64]*follower
+	// appliedAtTick is what a follower must hold at the next tick to have caught up.
+	appliedAtTick uint64
+	// confirmations is in order. Those through confirmed have had their round of heartbeats.
+	confirmations    []confirmation
+	asked, confirmed uint64
+	change           *change
+	handover         *handover
+}
+
+type follower struct {
+	match               uint64
+	heardAt, caughtUpAt int
+}
+
+type confirmation struct {
+	number, index uint64
+	kept          *promise.Promise
+}
+
+type change struct {
+	version uint64
+	done    *promise.Promise
+}
+
+type handover struct {
+	to     uint64
+	endsAt int
+	asked  bool
+	done   *promise.Promise
+}
+
+func (l *lead) follower(id uint64) *follower {
+	if l.followers[id] == nil {
+		l.followers[id] = &follower{heardAt: math.MinInt32, caughtUpAt: math.MinInt32}
+	}
+	return l.followers[id]
+}
+
+func (r *Replica) alive(id uint64) bool {
+	return id == r.Identity.ID || r.ticks-r.lead.follower(id).heardAt < electionTicks
+}
+
+// noteRole ends the host's lead before any other leader's entry is applied, and begins it once all is.
+func (r *Replica) noteRole() {
+	status, last := r.raft.BasicStatus(), r.log.last()
+	leads := status.RaftState == raft.StateLeader
+	if r.lead != nil && (!leads || status.GetTerm() != r.lead.term) {
+		if handover := r.lead.handover; handover != nil && handover.asked {
+			handover.done.Settle(nil)
+			r.lead.handover = nil
+		}
+		r.endLead()
+	}
+	if r.lead == nil && leads && last.Term == status.GetTerm() && last.Index == r.log.applied.Index {
+		r.lead = &lead{term: last.Term, proposed: last.Index, appliedAtTick: last.Index, followers: map[uint64]*follower{}}
+		r.noteProgress()
+		for _, f := range r.lead.followers {
+			if f.match > 0 {
+				f.heardAt = r.ticks
+			}
+		}
+		r.leads++
+		r.Host.Lead(last)
+	}
+}
+
+func (r *Replica) endLead() {
+	ended := r.lead
+	if r.lead = nil; ended == nil {
+		return
+	}
+	for _, waiting := range ended.confirmations {
+		r.Host.Refute(waiting.kept)
+	}
+	if ended.change != nil {
+		ended.change.done.Settle(ErrNoLead)
+	}
+	if ended.handover != nil {
+		ended.handover.done.Settle(ErrNoLead)
+	}
+	r.Host.Follow()
+}
+
+func (r *Replica) propose() {
+	if r.noteRole(); r.lead == nil {
+		return
+	}
+	l := r.lead
+	entries, waiting := r.Host.Take()
+	proposal := &pb.Message{Type: pb.MsgProp.Enum(), From: new(r.Identity.ID)}
+	fits := true
+	for _, entry := range entries {
+		l.proposed++
+		// Raft would commit a decision that rests on another state than that before it.
+		fits = fits && entry.Term == l.term && entry.Index == l.proposed
+		entry.Ahead = uint32(entry.Index - r.log.applied.Index)
+		proposal.Entries = append(proposal.Entries, &pb.Entry{})
+	}
+	if waiting != nil {
+		l.asked++
+		l.confirmations = append(l.confirmations, confirmation{l.asked, l.proposed, waiting})
+		r.raft.ReadIndex(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, l.term), l.asked))
+	}
+	if len(entries) > 0 && (!fits || r.raft.Step(proposal) != nil) {
+		release(entries)
+		r.endLead()
+		return
+	}
+	for _, entry := range entries {
+		r.payloads[entryName{entry.Term, entry.Index}] = entry
+	}
+	if h := l.handover; h != nil && !h.asked && l.proposed == r.log.applied.Index {
+		h.asked = true
+		r.raft.TransferLeader(h.to)
+	}
+}
+
+// confirm keeps the promises that Raft's answers, and what has been applied, allow.
+func (r *Replica) confirm(answers []raft.ReadState) {
+	l := r.lead
+	if l == nil {
+		return
+	}
+	for _, answer := range answers {
+		if binary.BigEndian.Uint64(answer.RequestCtx) == l.term {
+			l.confirmed = max(l.confirmed, binary.BigEndian.Uint64(answer.RequestCtx[8:]))
+		}
+	}
+	for len(l.confirmations) > 0 && l.confirmations[0].number <= l.confirmed && l.confirmations[0].index <= r.log.applied.Index {
+		l.confirmations[0].kept.Settle(nil)
+		l.confirmations = l.confirmations[1:]
+	}
+	if l.change != nil && r.members.Version >= l.change.version {
+		l.change.done.Settle(nil)
+		l.change = nil
+	}
+}
+
+func (r *Replica) noteProgress() {
+	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+		f := r.lead.follower(id)
+		if f.match = progress.Match; f.match >= r.lead.appliedAtTick {
+			f.caughtUpAt = r.ticks
+		}
+	})
+}
+
+// heldByAll is the index through which no running follower needs entries from memory, as of the last tick.
+func (r *Replica) heldByAll() uint64 {
+	held := r.log.applied.Index
+	if r.lead != nil {
+		for _, member := range r.members.Members {
+			if member.ID != r.Identity.ID && r.alive(member.ID) {
+				held = min(held, r.lead.follower(member.ID).match)
+			}
+		}
+	}
+	return held
+}
+
+func (r *Replica) tickLead() {
+	if r.noteRole(); r.lead == nil {
+		return
+	}
+	l := r.lead
+	r.noteProgress()
+	l.appliedAtTick = r.log.applied.Index
+	if l.handover != nil && r.ticks >= l.handover.endsAt {
+		l.handover.done.Settle(fmt.Errorf("%w: the node did not take the lead in time", ErrRefused))
+		l.handover = nil
+		r.Host.Pause(false)
+	}
+	for _, member := range r.members.Members {
+		caughtUp := r.alive(member.ID) && l.follower(member.ID).caughtUpAt == r.ticks
+		if caughtUp && !member.Voter && !member.Learner && len(r.log.conf.Voters) < MaxVoters {
+			member.Voter = true
+			r.change(r.members.with(member.Node, member))
+		}
+	}
+}
+
+func failed(err error) *promise.Promise {
+	broken := new(promise.Promise)
+	broken.Settle(err)
+	return broken
+}
+
+func refuse(format string, arguments ...any) *promise.Promise {
+	return failed(fmt.Errorf("%w: %s", ErrRefused, fmt.Sprintf(format, arguments...)))
+}
+
+// change proposes the next membership, unless that would leave no running majority.
+func (r *Replica) change(next Membership) *promise.Promise {
+	if r.lead.change != nil || r.lead.handover != nil {
+		return refuse("another change is under way; try again")
+	}
+	voters, running := next.confState().Voters, 0
+	for _, id := range voters {
+		if r.alive(id) {
+			running++
+		}
+	}
+	if 2*running <= len(voters) {
+		return refuse("only %d of the %d voters after that change are running", running, len(voters))
+	}
+	r.lead.change = &change{version: next.Version, done: new(promise.Promise)}
+	r.Host.DecideMembers(next.Encode())
+	return r.lead.change.done
+}
+
+// Admit makes a node a learner, in the place of a silent one with its number.
+func (r *Replica) Admit(newcomer Member) *promise.Promise {
+	if r.lead == nil {
+		return failed(ErrNoLead)
+	}
+	switch present, taken := r.members.findNode(newcomer.Node); {
+	case present.ID == newcomer.ID:
+		return nil
+	case taken && r.alive(present.ID):
+		return refuse("node %d is running at %s; give each node its own --node-id", present.Node, present.Address)
+	case !taken && len(r.members.Members) >= MaxMembers:
+		return refuse("it has %d members, its most", MaxMembers)
+	}
+	newcomer.Voter = false
+	return r.change(r.members.with(newcomer.Node, newcomer))
+}
+
+// Remove takes a node out of the group.
+func (r *Replica) Remove(node int32) *promise.Promise {
+	switch member, found := r.members.findNode(node); {
+	case r.lead == nil:
+		return failed(ErrNoLead)
+	case !found:
+		return refuse("it has no node %d", node)
+	case member.ID == r.Identity.ID:
+		return refuse("node %d leads it; transfer the lead first", node)
+	}
+	return r.change(r.members.with(node))
+}
+
+// HandOver passes the lead to a node, or with zero to the voter that is furthest on. Decisions stop, and
+// all that is decided is committed first, so no request is left without an answer.
+func (r *Replica) HandOver(node int32) *promise.Promise {
+	if r.lead == nil {
+		return failed(ErrNoLead)
+	}
+	if node == r.Identity.Node {
+		return nil
+	}
+	r.noteProgress()
+	var best Member
+	for _, member := range r.members.Members {
+		able := member.ID != r.Identity.ID && member.Voter && r.inSync(member.ID) && (node == 0 || member.Node == node)
+		if able && (best.ID == 0 || r.lead.follower(member.ID).match > r.lead.follower(best.ID).match) {
+			best = member
+		}
+	}
+	switch {
+	case best.ID == 0 && node == 0:
+		return refuse("no other voter is running and in sync")
+	case best.ID == 0:
+		return refuse("node %d is not a voter that is running and in sync", node)
+	case r.lead.handover != nil:
+		return refuse("the lead is being handed over already")
+	}
+	r.lead.handover = &handover{to: best.ID, endsAt: r.ticks + handoverTicks, done: new(promise.Promise)}
+	r.Host.Pause(true)
+	return r.lead.handover.done
+}
+
+func (r *Replica) inSync(id uint64) bool {
+	return r.alive(id) && r.ticks-r.lead.follower(id).caughtUpAt < inSyncTicks
+}

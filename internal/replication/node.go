@@ -1,0 +1,299 @@
+package replication
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/twinmq/twinmq/internal/clock"
+	"github.com/twinmq/twinmq/internal/promise"
+	"github.com/twinmq/twinmq/internal/vfs"
+	"github.com/twinmq/twinmq/store"
+)
+
+// inboxSize messages of up to partBytes may wait for the replica. Past that, peers wait.
+const inboxSize, partBytes = 32, 2 << 20
+
+// Options configures a Node.
+type Options struct {
+	FS        vfs.FS
+	Directory string
+	// Listener takes the peers' connections. The node closes it.
+	Listener net.Listener
+	Node     int32
+	// Address is where peers reach this node. An empty host stands for the one that they see.
+	Address string
+	// Peers and Join say how an empty directory finds its group. With neither it stays alone.
+	Peers   map[int32]string
+	Join    string
+	Learner bool
+	// Tunnel takes a connection that a follower relays to one of this node's services.
+	Tunnel func(service, origin string, conn net.Conn)
+
+	Clock  clock.Clock
+	Random io.Reader
+	Logger *slog.Logger
+}
+
+// Log is the open store that a node serves, and its sequencer.
+type Log struct {
+	Store *store.Store
+	Host  interface {
+		Host
+		Decided() promise.Signal
+		Fail(error)
+		Failed() <-chan struct{}
+		Err() error
+		// Regroup gives a lone node's log its first members.
+		Regroup(members []byte) (*promise.Promise, error)
+	}
+	Profile func() Profile
+}
+
+// Node is a process's side of the peer protocol, from before its store is open until that closes. A
+// lone node only waits for a first one to join it.
+type Node struct {
+	options Options
+	// identity is read by all and, once a replica runs, changed only by that. self has its fixed fields.
+	identity *Identity
+	self     atomic.Pointer[Member]
+	log      atomic.Pointer[Log]
+	// empty is set while the directory has no store and is not becoming a group's first.
+	empty    atomic.Bool
+	standing atomic.Pointer[Standing]
+	changed  promise.Signal
+	book     addressBook
+
+	// growing admits one join at a time to a lone node.
+	growing    sync.Mutex
+	reopen     chan struct{}
+	reopenOnce sync.Once
+	// behind is set, after the other two, by a replica that needs a copy: who said so, and where its log ends.
+	behind                 atomic.Bool
+	behindLeader, behindAt uint64
+
+	inbox chan func(*Replica) error
+	// replica and links belong to the goroutine of drive.
+	replica *Replica
+	links   map[uint64]*link
+	driven  chan struct{}
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Listen starts to answer peers. Prepare comes next.
+func Listen(options Options) *Node {
+	n := &Node{
+		options: options, changed: promise.NewSignal(), reopen: make(chan struct{}), driven: make(chan struct{}),
+		inbox: make(chan func(*Replica) error, inboxSize), links: map[uint64]*link{},
+	}
+	n.self.Store(&Member{Node: options.Node, Address: options.Address, Learner: options.Learner})
+	n.ctx, n.stop = context.WithCancel(context.Background())
+	n.workers.Go(n.accept)
+	return n
+}
+
+func (n *Node) setID(id uint64) {
+	self := *n.self.Load()
+	self.ID = id
+	n.self.Store(&self)
+}
+
+// Serve runs the node on its open store: as a member if that lists any.
+func (n *Node) Serve(log Log) (err error) {
+	if len(log.Store.Members()) == 0 {
+		if n.options.Peers != nil || n.options.Join != "" {
+			return fmt.Errorf("%s holds a lone broker's data, and peers and join are for an empty directory; "+
+				"to keep the data, start this node without them and have the others join it", n.options.Directory)
+		}
+		n.log.Store(&log)
+		return nil
+	}
+	switch ballot := n.identity.Ballot; {
+	case ballot.ID == 0:
+		return fmt.Errorf("%s holds a group's log and no file %q, so it is a copy of another node's; %s", n.options.Directory, identityName, rejoinAdvice)
+	case ballot.Node != n.options.Node:
+		return fmt.Errorf("%s belongs to node %d, and node-id is %d", n.options.Directory, ballot.Node, n.options.Node)
+	case ballot.Founding:
+		ballot.Founding = false
+		if err := n.identity.Save(ballot); err != nil {
+			return err
+		}
+	}
+	var seed [2]uint64
+	if err := binary.Read(n.options.Random, binary.BigEndian, &seed); err != nil {
+		return err
+	}
+	n.replica, err = NewReplica(ReplicaOptions{
+		Store: log.Store, Host: log.Host, Identity: n.identity, Send: n.send,
+		Clock: n.options.Clock, Random: rand.New(rand.NewPCG(seed[0], seed[1])), Logger: n.options.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.standing.Store(new(n.replica.Standing()))
+	n.log.Store(&log)
+	n.workers.Go(func() { n.drive(&log) })
+	return nil
+}
+
+// drive is the replica's goroutine. It syncs too: what arrives meanwhile shares the next sync.
+func (n *Node) drive(log *Log) {
+	r, due := n.replica, promise.NewSignal()
+	timer := n.options.Clock.AfterFunc(TickInterval, due.Wake)
+	defer timer.Stop()
+	var err error
+	for n.publish(); err == nil; {
+		ticked := false
+		select {
+		case <-n.ctx.Done():
+			err = n.ctx.Err()
+		case <-log.Host.Failed():
+			err = log.Host.Err()
+		case <-log.Host.Decided():
+		case step := <-n.inbox:
+			err = step(r)
+		case <-due:
+			ticked = true
+		}
+		// Messages come before a tick, which after a long sync would otherwise find the peers silent.
+		for count := len(n.inbox); count > 0 && err == nil; count-- {
+			err = (<-n.inbox)(r)
+		}
+		if err == nil && ticked {
+			err = r.Tick()
+			timer.Reset(TickInterval)
+		} else if err == nil {
+			err = r.Process()
+		}
+		before := n.standing.Load()
+		if term, leader := r.Leader(); ticked || term != before.Term || leader != before.Leader || r.leads != before.Leads ||
+			r.members.Version != before.Members.Version {
+			n.publish()
+		}
+	}
+	n.behindLeader, n.behindAt = r.snapshotFrom, r.log.last().Index
+	r.Close()
+	close(n.driven)
+	switch {
+	case errors.Is(err, ErrBehind):
+		n.options.Logger.Warn("this node is behind the start of its leader's log, and fetches a copy")
+		n.behind.Store(true)
+		n.askToReopen()
+	case n.ctx.Err() == nil:
+		log.Host.Fail(err)
+	}
+}
+
+func (n *Node) publish() {
+	now := n.replica.Standing()
+	before := n.standing.Swap(&now)
+	n.connect(now.Members)
+	// A follower frees its disk by facts that it must still be able to append.
+	n.replica.Store.SetPeerFull(slices.ContainsFunc(now.Members.Members, func(member Member) bool {
+		return member.Voter && now.Progress[member.ID].InSync && n.book.find(member.ID).Profile.Problem != ""
+	}))
+	// A leader that this node's log does not list yet counts as none.
+	leader, found := now.Members.find(now.Leader)
+	if earlier, _ := before.Members.find(before.Leader); leader.ID != earlier.ID || found && (now.Term != before.Term || now.Leads != before.Leads) {
+		if found {
+			n.options.Logger.Info("the group has a leader", "node", leader.Node, "term", now.Term)
+		} else {
+			n.options.Logger.Warn("the group has no leader that this node can reach", "term", now.Term)
+		}
+		n.changed.Wake()
+	}
+}
+
+// Term is the newest that a member knows.
+func (n *Node) Term() uint64 { return n.standing.Load().Term }
+
+// Changed is woken when another member leads, or none does.
+func (n *Node) Changed() <-chan struct{} { return n.changed }
+
+// Reopen is closed when the store must be closed and this node made again: a lone one has become a
+// member, or a member needs a copy.
+func (n *Node) Reopen() <-chan struct{} { return n.reopen }
+
+func (n *Node) askToReopen() { n.reopenOnce.Do(func() { close(n.reopen) }) }
+
+// post hands the replica's goroutine a step, and reports whether that will run unless the replica ends.
+func (n *Node) post(ctx context.Context, step func(*Replica) error) bool {
+	select {
+	case n.inbox <- step:
+		return true
+	case <-n.driven:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// ask runs a request on the replica, and waits for its outcome.
+func (n *Node) ask(ctx context.Context, request func(*Replica) *promise.Promise) error {
+	if n.standing.Load() == nil {
+		return fmt.Errorf("%w: this node is alone", ErrRefused)
+	}
+	begun := make(chan *promise.Promise, 1)
+	n.post(ctx, func(r *Replica) error {
+		begun <- request(r)
+		return nil
+	})
+	select {
+	case outcome := <-begun:
+		return outcome.Wait(ctx)
+	case <-n.driven:
+		return ErrNoLead
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Remove takes a node out of the group that this one leads.
+func (n *Node) Remove(ctx context.Context, node int32) error {
+	return n.ask(ctx, func(r *Replica) *promise.Promise { return r.Remove(node) })
+}
+
+// HandOver passes this node's lead to another, or with zero to any, and returns once that is known to lead.
+func (n *Node) HandOver(ctx context.Context, node int32) error {
+	if err := n.ask(ctx, func(r *Replica) *promise.Promise { return r.HandOver(node) }); err != nil || node == n.options.Node {
+		return err
+	}
+	// The new leader may need this node's vote, and its word on the first entry.
+	for range 8 * electionTicks {
+		if leader := n.standing.Load().Leader; leader != 0 && leader != n.self.Load().ID {
+			return nil
+		}
+		if err := n.pause(ctx, TickInterval/8); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: no node has taken the lead yet", ErrRefused)
+}
+
+func (n *Node) send(message *pb.Message) {
+	if l := n.linkTo(message.GetTo()); l != nil {
+		select {
+		case l.queue <- message:
+		default: // Raft sends again what a peer shows that it lacks.
+		}
+	}
+}
+
+// Close ends every connection, and the host's lead. The store may close after it.
+func (n *Node) Close() {
+	n.stop()
+	_ = n.options.Listener.Close()
+	n.workers.Wait()
+}

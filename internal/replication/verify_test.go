@@ -1,0 +1,5 @@
+//go:build verify && !race
+
+package replication_test
+
+func init() { seeds = 3000 }
