@@ -149,23 +149,21 @@ func (i *instance) openFrontEnds() (err error) {
 		i.kafka = kafkaapi.NewServer(i.broker, settings)
 	}
 	if port := i.listeners.broker; port != nil {
-		i.remoting, err = remoting.NewServer(i.broker, rocketmqconfig.Broker{
+		settings := rocketmqconfig.Broker{
 			Identity: rocketmqconfig.Identity{
 				ClusterName: config.ClusterName, BrokerName: config.BrokerName, Host: port.advertisedHost, Port: port.advertisedPort,
 			},
 			NameServers: config.NamesrvAddrs,
-		})
-		switch {
-		case err != nil:
-			return err
-		case hasOtherLeader:
-			// Stock clients go on using an old master's address for up to 30 s.
-			i.brokerPort.SetRelay(func(ctx context.Context, client netip.AddrPort) (net.Conn, error) {
-				return i.node.DialLeader(ctx, rocketMQService, client.String())
-			})
-		default:
-			i.brokerPort.Set(i.remoting)
 		}
+		if hasOtherLeader {
+			settings.DialMaster = func(ctx context.Context, client netip.AddrPort) (net.Conn, error) {
+				return i.node.DialLeader(ctx, rocketMQService, client.String())
+			}
+		}
+		if i.remoting, err = remoting.NewServer(i.broker, settings); err != nil {
+			return err
+		}
+		i.brokerPort.Set(i.remoting)
 	}
 	for index, port := range i.listeners.kafka {
 		i.kafkaPorts[index].Set(i.kafka.Protocol(port.advertisedHost, port.advertisedPort))

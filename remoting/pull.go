@@ -95,7 +95,7 @@ func (p *pull) serve(ctx context.Context) {
 	}
 	reply := rocketmqwire.OK(p.request)
 	reply.Code = page.code
-	result := rocketmq.PullResult{NextOffset: page.next}
+	result := rocketmq.PullResult{NextOffset: page.next, SuggestedBroker: p.suggestBroker(page.next)}
 	result.MinOffset, _ = p.queue.Bounds()
 	result.MaxOffset = max(p.queue.End(broker.ReadCommitted), page.next)
 	if result.Encode(reply); page.cutShort {

@@ -45,6 +45,10 @@ type Server struct {
 	producers    *producers
 	registrar    *registrar
 	resets       resets
+	dialMaster   func(ctx context.Context, client netip.AddrPort) (net.Conn, error)
+	// open ends with Close.
+	open       context.Context
+	markClosed context.CancelFunc
 }
 
 // identityPattern keeps out what would break the clients' hand-made parsing of routes.
@@ -66,7 +70,9 @@ func NewServer(core *broker.Broker, settings rocketmqconfig.Broker) (*Server, er
 		clock:        options.Clock,
 		producers:    newProducers(options.Clock),
 		members:      newMembers(core),
+		dialMaster:   settings.DialMaster,
 	}
+	server.open, server.markClosed = context.WithCancel(context.Background())
 	core.SetChecker(checker{server.producers})
 	server.registrar = startRegistrar(server, settings.NameServers)
 	return server, nil
@@ -104,8 +110,9 @@ func resolve(host string) netip.Addr {
 }
 
 // Close unregisters from the name servers. Call it before the transport engine closes, so that routes
-// go before the port does. Connections are still served until then.
+// go before the port does. Connections are still served until then, unless they are relayed.
 func (s *Server) Close() {
+	s.markClosed()
 	s.members.stop()
 	s.registrar.stop()
 }
@@ -117,6 +124,9 @@ func (s *Server) Open(conn *transport.Conn) transport.Session {
 		storeHost = netip.AddrPortFrom(s.storeAddress, uint16(s.identity.Port))
 	} else if conn.Relayed() {
 		storeHost = netip.AddrPortFrom(storeHost.Addr(), uint16(s.identity.Port))
+	}
+	if conn.Relayed() && s.dialMaster != nil {
+		conn.Close(nil) // the lead has moved, and a connection is relayed only once
 	}
 	return &session{server: s, conn: conn, storeHost: storeHost}
 }

@@ -31,6 +31,7 @@ type session struct {
 	// These are used only on the loop, or by work that holds the loop's frames back.
 	request rocketmq.Command
 	sender  sender
+	relay   *relay
 	// warnedOfFilter is set once the log has told of a bad filter in a heartbeat.
 	warnedOfFilter bool
 }
@@ -41,10 +42,12 @@ func (s *session) Admit(size int, head []byte) error { return rocketmq.CheckFram
 // Handle implements transport.Session.
 func (s *session) Handle(frame transport.Frame) {
 	defer rocketmqwire.Release(frame, &s.request)
-	if !rocketmqwire.Decode(s.conn, frame, &s.request) {
-		if s.request.IsResponse() {
-			s.calls.end(s.request.Opaque, &s.request)
-		}
+	isRequest := rocketmqwire.Decode(s.conn, frame, &s.request)
+	if !isRequest && !s.request.IsResponse() || s.relays(frame, &s.request) {
+		return
+	}
+	if !isRequest {
+		s.calls.end(s.request.Opaque, &s.request)
 		return
 	}
 	if err := s.dispatch(&s.request); err != nil {
@@ -106,6 +109,9 @@ func (s *session) Closed() {
 	s.server.members.disconnect(s, s.sentBack.Load())
 	s.server.producers.disconnect(s)
 	s.calls.disconnect()
+	if s.relay != nil {
+		close(s.relay.closed)
+	}
 }
 
 // answer sends reply, or the report of err, now.

@@ -26,6 +26,9 @@ func (s *Store) CheckpointDue() bool {
 // Committed is the position after the last committed entry.
 func (s *Store) Committed() int64 { return s.committedEnd.Load() }
 
+// LogStart is the first position that the log still holds.
+func (s *Store) LogStart() int64 { return s.log.Start() }
+
 func (s *Store) crowded() bool { return s.queues.Crowded() || s.index.Crowded() }
 
 // Capture joins the queues' state at the last committed entry with the facts that rebuild the

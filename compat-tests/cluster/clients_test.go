@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -69,6 +70,36 @@ func TestKafkaClientsSeeTheGroup(t *testing.T) {
 	placement, epoch := describe(follower)
 	require.True(t, strings.HasPrefix(placement, "2 "), placement)
 	require.Greater(t, epoch, firstEpoch)
+}
+
+func TestAConsumerThatIsFarBehindReadsFromASlave(t *testing.T) {
+	t.Parallel()
+	g := startGroup(t, "--segment-size", "64KiB")
+	leader := g.whole()
+	topic := rocketmqtest.NewTopic(t, g.nodes[leader].Target, 1)
+	master := rocketmqtest.Dial(t, g.nodes[leader].BrokerAddr)
+	const count = 200
+	var want []string
+	for number := range count {
+		want = append(want, fmt.Sprintf("%01000d", number))
+		master.Expect(rocketmqtest.Success, rocketmqtest.Send(topic, []byte(want[number])))
+	}
+	suggested := func(conn *rocketmqtest.Conn, offset int64) int {
+		node, err := strconv.Atoi(conn.Expect(rocketmqtest.Success, rocketmqtest.Pull(topic, 0, offset, 0)).Fields["suggestWhichBrokerId"])
+		require.NoError(t, err)
+		return node
+	}
+	require.Zero(t, suggested(master, count-10))
+	slave := suggested(master, 0)
+	require.Contains(t, []int{other(leader), other(other(leader))}, slave)
+	take := rocketmqtest.Subscribe(t, g.nodes[leader].NamesrvAddr, rocketmqtest.Subscription{Group: "late", Topic: topic})
+	require.ElementsMatch(t, want, rocketmqtest.Bodies(take(count)))
+
+	// The slave's answer is its own: the master gives none meanwhile.
+	conn := rocketmqtest.Dial(t, g.nodes[slave].BrokerAddr)
+	require.Zero(t, suggested(conn, count-10))
+	require.NoError(t, syscall.Kill(g.nodes[leader].PID(), syscall.SIGSTOP))
+	require.Equal(t, slave, suggested(conn, 0))
 }
 
 func TestRocketMQClientsSeeMasterAndSlaves(t *testing.T) {

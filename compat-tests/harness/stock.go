@@ -130,12 +130,59 @@ func (in *installation) writeProperties(name string, layers ...map[string]string
 	return os.WriteFile(filepath.Join(in.dir, name), []byte(text.String()), 0o600)
 }
 
+// StartKafkaCluster starts three nodes of the real Kafka, on which a new topic has three replicas.
+func StartKafkaCluster(t testing.TB, options StockOptions) (nodes []*Stock) {
+	t.Helper()
+	var installations []*installation
+	var voters []string
+	for node := range 3 {
+		in, err := install(scopeOf(t), "kafka", options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		installations, voters = append(installations, in), append(voters, fmt.Sprint(node+1, "@", in.ports.addr(1)))
+	}
+	for node, in := range installations {
+		stock, err := in.launchKafka(map[string]string{
+			"node.id": strconv.Itoa(node + 1), "controller.quorum.voters": strings.Join(voters, ","),
+			"default.replication.factor": "3", "min.insync.replicas": "2",
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		logOnFailure(t, stock.broker.logPath)
+		nodes = append(nodes, stock)
+	}
+	for _, stock := range nodes {
+		if err := stock.broker.awaitLog(kafkaStarted); err != nil {
+			t.Fatalf("starting Kafka: %v", err)
+		}
+	}
+	return nodes
+}
+
+const kafkaStarted = "Kafka Server started"
+
 func startKafka(owner *scope, options StockOptions) (*Stock, error) {
 	in, err := install(owner, "kafka", options)
 	if err != nil {
 		return nil, err
 	}
-	stock := &Stock{Target: Target{KafkaAddr: in.ports.addr(0), Stock: true}}
+	began := time.Now()
+	stock, err := in.launchKafka(nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := stock.broker.awaitLog(kafkaStarted); err != nil {
+		return nil, fmt.Errorf("starting Kafka: %w", err)
+	}
+	stock.StartTime = time.Since(began)
+	return stock, nil
+}
+
+// launchKafka formats a node's storage and starts it. Its place in a cluster wins over being alone.
+func (in *installation) launchKafka(place map[string]string) (*Stock, error) {
+	options, stock := in.options, &Stock{Target: Target{KafkaAddr: in.ports.addr(0), Stock: true}}
 	controller := in.ports.addr(1)
 	if err := in.writeProperties("server.properties", map[string]string{
 		"process.roles":                    "broker,controller",
@@ -151,7 +198,7 @@ func startKafka(owner *scope, options StockOptions) (*Stock, error) {
 		"transaction.state.log.min.isr":                    "1",
 		"share.coordinator.state.topic.replication.factor": "1",
 		"share.coordinator.state.topic.min.isr":            "1",
-	}, options.Settings); err != nil {
+	}, place, options.Settings); err != nil {
 		return nil, err
 	}
 	format, err := in.java("format", "256m", "kafka.tools.StorageTool", "format", "-t", "MkU3OEVBNTcwNTJENDM2Qk", "-c", "server.properties")
@@ -166,14 +213,7 @@ func startKafka(owner *scope, options StockOptions) (*Stock, error) {
 			"-Dlog4j2.level=INFO", "kafka.Kafka", "server.properties")
 		return err
 	}
-	if err := stock.launchKafka(); err != nil {
-		return nil, err
-	}
-	if err := stock.broker.awaitLog("Kafka Server started"); err != nil {
-		return nil, fmt.Errorf("starting Kafka: %w", err)
-	}
-	stock.StartTime = time.Since(format.startedAt)
-	return stock, nil
+	return stock, stock.launchKafka()
 }
 
 func startRocketMQ(owner *scope, options StockOptions) (*Stock, error) {

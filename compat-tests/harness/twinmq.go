@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -45,6 +46,24 @@ func StartPinnedTwinMQ(t testing.TB, cpus string, flags ...string) *TwinMQ {
 	b.cpus = cpus
 	b.Start()
 	return b
+}
+
+// StartTwinMQGroup starts three nodes on the given CPUs, and waits until each is in sync.
+func StartTwinMQGroup(t testing.TB, cpus string) (nodes []*TwinMQ) {
+	t.Helper()
+	var peers []string
+	for node := range 3 {
+		nodes = append(nodes, NewTwinMQ(t))
+		peers = append(peers, fmt.Sprint(node+1, "=", nodes[node].PeerAddr))
+	}
+	for node, b := range nodes {
+		b.cpus, b.Flags = cpus, []string{"--node-id", fmt.Sprint(node + 1), "--peers", strings.Join(peers, ",")}
+		b.Launch()
+	}
+	for _, b := range nodes {
+		b.AwaitReady()
+	}
+	return nodes
 }
 
 // NewTwinMQ chooses a broker's addresses and data directory, and does not start it.

@@ -33,6 +33,8 @@ type setup struct {
 	// neverPaused leaves a broker running between its rounds, and Kafka's session timeout at its
 	// default, which a restart may wait for.
 	neverPaused bool
+	// replicated runs three nodes of each broker, on its one CPU. A pause would be a fault to them.
+	replicated bool
 }
 
 // A broker runs on a new data directory until its test ends. It is paused except inside alone.
@@ -41,6 +43,8 @@ type broker struct {
 	name, wire string
 	// pids lists the broker's process and then, for RocketMQ, its name server's.
 	pids func() []int
+	// replicas are the processes of its other nodes.
+	replicas []int
 	// Only TwinMQ and Kafka have kill and launch.
 	kill, launch   func()
 	pauses, warmed bool
@@ -62,13 +66,19 @@ func (run *comparison) start(t *testing.T, name string, s setup) *broker {
 	if s.unpinned {
 		cpus = run.machine.allCPUs
 	}
-	switch name {
-	case twinMQ:
+	switch {
+	case s.replicated && name == twinMQ:
+		nodes := harness.StartTwinMQGroup(t, cpus)
+		b.Target, b.pids, b.replicas = nodes[0].Target, func() []int { return []int{nodes[0].PID()} }, []int{nodes[1].PID(), nodes[2].PID()}
+	case s.replicated:
+		nodes := harness.StartKafkaCluster(t, harness.StockOptions{CPUs: cpus, Settings: map[string]string{"log.segment.delete.delay.ms": "0"}})
+		b.Target, b.pids, b.replicas = nodes[0].Target, func() []int { return []int{nodes[0].PID()} }, []int{nodes[1].PID(), nodes[2].PID()}
+	case name == twinMQ:
 		flush := map[bool]string{false: "async", true: "sync"}[s.syncs]
 		started := harness.StartPinnedTwinMQ(t, cpus, "--flush", flush)
 		b.Target, b.startTime, b.kill, b.launch = started.Target, started.StartTime, started.Kill, started.Launch
 		b.pids = func() []int { return []int{started.PID()} }
-	case kafka:
+	case name == kafka:
 		// Deleting at once keeps a row's files from being deleted during the next row.
 		settings := map[string]string{"log.segment.delete.delay.ms": "0"}
 		if b.pauses {
@@ -77,7 +87,7 @@ func (run *comparison) start(t *testing.T, name string, s setup) *broker {
 		started := harness.StartKafka(t, harness.StockOptions{CPUs: cpus, Settings: settings})
 		b.Target, b.startTime, b.kill, b.launch = started.Target, started.StartTime, started.Stop, func() { started.LaunchKafka(t) }
 		b.pids = func() []int { return []int{started.PID()} }
-	case rocketMQ:
+	case name == rocketMQ:
 		started := harness.StartRocketMQ(t, harness.StockOptions{CPUs: cpus, Settings: map[string]string{
 			"flushDiskType": map[bool]string{false: "ASYNC_FLUSH", true: "SYNC_FLUSH"}[s.syncs],
 			// By default it drops a commit that has queued for 3 s, and nobody would answer the check-back.
@@ -85,7 +95,7 @@ func (run *comparison) start(t *testing.T, name string, s setup) *broker {
 		}})
 		b.Target, b.startTime = started.Target, started.StartTime
 		b.pids = func() []int { return []int{started.PID(), started.NamesrvPID()} }
-	case bare:
+	case name == bare:
 		address := harness.FreeAddr(t)
 		started := harness.StartProgram(t, "bare", "taskset", "--cpu-list", cpus, run.barePath,
 			"-wire", strings.ToLower(s.peer), "-listen", address, "-sync="+strconv.FormatBool(s.syncs))

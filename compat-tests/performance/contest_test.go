@@ -96,7 +96,9 @@ func (c *contest) play(t *testing.T, s side, kind string, round func() figures) 
 	outside := s.broker.alone(t, func() { measured = round() })
 	measured[uncountedCPU] = outside.Seconds() * 1000
 	if !s.keepsCache {
-		dropCache(t, s.broker.pid())
+		for _, pid := range append([]int{s.broker.pid()}, s.broker.replicas...) {
+			dropCache(t, pid)
+		}
 	}
 	var parts []string
 	for _, figure := range slices.Sorted(maps.Keys(measured)) {

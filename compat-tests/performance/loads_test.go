@@ -28,7 +28,7 @@ func shrink(options bench.Options) bench.Options {
 
 // aim completes a load for one broker.
 func (c *contest) aim(b *broker, options bench.Options) bench.Options {
-	options.Address, options.BrokerPID, options.Watch = b.address(), b.pid(), c.watch
+	options.Address, options.BrokerPID, options.ReplicaPIDs, options.Watch = b.address(), b.pid(), b.replicas, c.watch
 	if b.name == bare {
 		options.Consume, options.Unread = false, true
 	}

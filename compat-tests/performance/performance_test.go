@@ -75,7 +75,7 @@ func (run *comparison) measure(t *testing.T, rows []row) {
 	if s := rows[0].setup; s.peer != "" {
 		// The peer is first, so that no other broker is paused with open connections while it warms up.
 		for _, name := range []string{s.peer, twinMQ, bare} {
-			if slices.Contains(run.brokers, name) {
+			if slices.Contains(run.brokers, name) && (name != bare || !s.replicated) {
 				brokers = append(brokers, run.start(t, name, s))
 			}
 		}

@@ -104,6 +104,7 @@ var (
 func sections() []section {
 	const overPeer = "TwinMQ over its peer; less is better"
 	onKafka, onRocketMQ := setup{peer: kafka}, setup{peer: rocketMQ}
+	threeNodes := setup{peer: kafka, replicated: true, neverPaused: true}
 	memory := line{title: ", after the load", figure: anonymousMemory, maxRatio: 0.1}
 	return []section{
 		{"table", "Beside Kafka and RocketMQ", overPeer, []row{
@@ -138,6 +139,10 @@ func sections() []section {
 		{"unpinned", "Broker and load on every CPU", overPeer, []row{
 			versus("kafka-unpinned", "Kafka, saturated", setup{peer: kafka, unpinned: true}, sends(kafkaSaturated), goal(brokerCPU, 0.2), goal(throughput, 0)),
 			versus("rocketmq-unpinned", "RocketMQ, saturated", setup{peer: rocketMQ, unpinned: true}, sends(rocketMQSaturated), goal(brokerCPU, 0.2), goal(throughput, 0)),
+		}},
+		{"replicated", "Three nodes of each", overPeer, []row{
+			versus("replicated-saturated", "Three nodes, saturated", threeNodes, sends(kafkaSaturated), goal(brokerCPU, 1), goal(throughput, 0)),
+			versus("replicated-batches", "Three nodes, 16 KiB batches", threeNodes, sends(kafkaBatches), goal(brokerCPU, 1), goal(throughput, 0)),
 		}},
 		{"tools", "With Kafka's own tools", overPeer, []row{
 			versus("tools-single", "Single sends", onKafka, perfTools(kafkaSingle, 30_000, "batch.size=0", "linger.ms=0"), goal(brokerCPU, 0.5)),

@@ -9,8 +9,9 @@ import (
 
 // meter reads what the broker's process and this one cost.
 type meter struct {
-	pid  int // 0 when the broker is not measured
-	name string
+	pid      int // 0 when the broker is not measured
+	replicas []int
+	name     string
 	// unavailable says why the broker is not measured.
 	unavailable string
 }
@@ -41,18 +42,26 @@ func (m meter) memory() (*Memory, error) {
 	return &memory, err
 }
 
+func (m meter) brokerCPU() (total time.Duration, err error) {
+	for _, pid := range append([]int{m.pid}, m.replicas...) {
+		spent, failure := processCPU(pid)
+		total, err = total+spent, errors.Join(err, failure)
+	}
+	return total, err
+}
+
 // stopwatch holds the CPU clocks at the start of a phase.
 type stopwatch struct {
-	pid          int
+	meter
 	broker, load time.Duration
 	err          error
 }
 
 func (m meter) start() stopwatch {
-	watch := stopwatch{pid: m.pid}
+	watch := stopwatch{meter: m}
 	watch.load, _ = processCPU(os.Getpid()) // stop meets the same failure
 	if m.pid != 0 {
-		watch.broker, watch.err = processCPU(m.pid)
+		watch.broker, watch.err = m.brokerCPU()
 	}
 	return watch
 }
@@ -72,7 +81,7 @@ func (w stopwatch) stop(messages, size int, elapsed time.Duration) (Phase, error
 	if w.pid == 0 || w.err != nil {
 		return phase, w.err
 	}
-	broker, err := processCPU(w.pid)
+	broker, err := w.brokerCPU()
 	phase.BrokerCPU = perMessage(broker - w.broker)
 	return phase, err
 }

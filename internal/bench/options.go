@@ -38,6 +38,8 @@ type Options struct {
 
 	// The rest serve callers of Open, and have no flag.
 
+	// ReplicaPIDs are further brokers, whose CPU is added to that of BrokerPID.
+	ReplicaPIDs []int
 	// Unread ends a round once the end offsets include its messages. Session.Reread checks their bytes.
 	Unread bool
 	// Settle keeps the CPU clocks running for this long after a round's sending, so that they

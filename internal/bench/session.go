@@ -34,6 +34,7 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	if r.meter, err = newMeter(options.BrokerPID); err != nil {
 		return nil, err
 	}
+	r.meter.replicas = options.ReplicaPIDs
 	if r.topic, err = options.Workload.openTopic(options, s.Topic); err != nil {
 		return nil, err
 	}

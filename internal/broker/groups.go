@@ -255,7 +255,7 @@ func (b *Broker) ResumeOffset(ctx context.Context, name string, queue *Queue, of
 		return offset, nil
 	}
 	if !b.Leading() {
-		return b.followedOffset(name, queue, offset)
+		return offset, b.admitOnFollower(name, queue)
 	}
 	err := b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
 		decided := b.state.Queues[queue.name.ID]
@@ -280,22 +280,6 @@ func (b *Broker) ResumeOffset(ctx context.Context, name string, queue *Queue, of
 	})
 	if err == nil && offset == asked {
 		queue.resumed.Store(name, deletions)
-	}
-	return offset, err
-}
-
-// followedOffset admits a pull on a follower. A group that may have to be moved, or to stand by, is left to the leader.
-func (b *Broker) followedOffset(name string, queue *Queue, offset int64) (int64, error) {
-	held := false
-	err := b.sequencer.Inspect(func() {
-		if decided := b.state.Queues[queue.name.ID]; decided != nil {
-			group := b.state.Groups[name]
-			_, held = group.Clamp(decided)
-			held = held || group.Stale(decided) != nil || group.Holder().Members > 0 && Wire(group.Holder().Wire) != RocketMQ
-		}
-	})
-	if held {
-		err = ErrNotLeader
 	}
 	return offset, err
 }

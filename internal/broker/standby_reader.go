@@ -164,7 +164,7 @@ func (b *Broker) awaitsOwner(d *sequencer.Decision, stale *state.Stale) bool {
 // moveOn returns the committed offset if the pull is that of a former standby, and else the pull's own.
 func (b *Broker) moveOn(ctx context.Context, name string, queue *Queue, offset int64, stoodBy bool) (int64, error) {
 	if !b.Leading() {
-		return b.followedOffset(name, queue, offset)
+		return offset, b.admitOnFollower(name, queue)
 	}
 	_, err := b.sequencer.Decide(func(d *sequencer.Decision) error {
 		if decided := b.state.Queues[queue.name.ID]; decided != nil {

@@ -20,6 +20,8 @@ type Broker struct {
 	Identity
 	// NameServers lists, as HOST:PORT, the name servers to register with besides the embedded one.
 	NameServers []string
+	// DialMaster is set on a slave that has a master. It reaches that on behalf of a client.
+	DialMaster func(ctx context.Context, client netip.AddrPort) (net.Conn, error)
 }
 
 // Identity is how a broker appears in routes.

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"runtime/debug"
@@ -49,6 +50,7 @@ type Conn struct {
 
 	// Used only on the loop.
 	input         input
+	claimed       int64
 	nextExclusive func(context.Context)
 	// finished is set when the socket has closed, and released when the session has too.
 	finished, released bool
@@ -65,6 +67,18 @@ func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
 
 // Relayed reports whether the connection comes through another node, to a port that is not the protocol's own.
 func (c *Conn) Relayed() bool { return c.relayed }
+
+// ClaimDescriptor counts one more against the limit on connections, for as long as this one lasts. Past
+// the limit it closes the connection. Call it from Session.Handle.
+func (c *Conn) ClaimDescriptor() bool {
+	if c.engine.full() {
+		c.Close(errors.New("too many connections are open; raise the limit on open files"))
+		return false
+	}
+	c.claimed++
+	c.engine.claimed.Add(1)
+	return true
+}
 
 // LocalAddr returns the address that the peer reached.
 func (c *Conn) LocalAddr() netip.AddrPort { return c.local }

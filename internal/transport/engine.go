@@ -54,8 +54,8 @@ type Engine struct {
 	inputBytes, outputBytes atomic.Int64
 	// advanced counts the bytes of Conn.advance, and streams the sockets that WriteLast holds.
 	advanced, streams atomic.Int64
-	// relayed counts the descriptors of the connections that switches pass on.
-	relayed atomic.Int64
+	// claimed counts the descriptors of Conn.ClaimDescriptor.
+	claimed atomic.Int64
 
 	mu          sync.Mutex
 	loops       map[gnet.EventLoop]*loop
@@ -101,7 +101,7 @@ func (e *Engine) Serve(listener net.Listener, protocol Protocol) {
 		for {
 			socket, err := listener.Accept()
 			if exchangeable, is := protocol.(*Switch); err == nil && is {
-				err = exchangeable.take(socket, netip.AddrPort{})
+				err = exchangeable.Adopt(socket, netip.AddrPort{})
 			} else if err == nil {
 				err = e.enroll(socket, protocol, netip.AddrPort{})
 			}
@@ -116,23 +116,18 @@ func (e *Engine) Serve(listener net.Listener, protocol Protocol) {
 	})
 }
 
-// admits closes a connection that is one too many.
-func (e *Engine) admits(socket net.Conn) bool {
+// full reports whether the connections have all the descriptors that they may.
+func (e *Engine) full() bool {
 	e.mu.Lock()
-	open := len(e.connections)
-	e.mu.Unlock()
-	if open+int(e.relayed.Load()) >= e.limits.connections {
-		e.logger.Warn("refused a connection: too many are open; raise the limit on open files",
-			"peer", socket.RemoteAddr().String(), "limit", e.limits.connections)
-		_ = socket.Close()
-		return false
-	}
-	return true
+	defer e.mu.Unlock()
+	return len(e.connections)+int(e.claimed.Load()) >= e.limits.connections
 }
 
 func (e *Engine) enroll(socket net.Conn, protocol Protocol, relayedFor netip.AddrPort) error {
-	if !e.admits(socket) {
-		return nil
+	if e.full() {
+		e.logger.Warn("refused a connection: too many are open; raise the limit on open files",
+			"peer", socket.RemoteAddr().String(), "limit", e.limits.connections)
+		return socket.Close()
 	}
 	conn := &Conn{engine: e, protocol: protocol, remote: address(socket.RemoteAddr()), local: address(socket.LocalAddr())}
 	if conn.relayed = relayedFor.IsValid(); conn.relayed {
@@ -208,6 +203,7 @@ func (e *Engine) remove(conn *Conn) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	delete(e.connections, conn)
+	e.claimed.Add(-conn.claimed)
 	if len(e.connections) == 0 {
 		e.emptied.Wake()
 	}

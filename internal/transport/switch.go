@@ -1,8 +1,6 @@
 package transport
 
 import (
-	"context"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -14,23 +12,16 @@ type Switch struct {
 	engine *Engine
 
 	// mu is held while a connection is enrolled, so that Clear misses none.
-	mu sync.Mutex
-	// set is closed while the switch has either a protocol or a relay.
-	set      chan struct{}
+	mu       sync.Mutex
 	protocol Protocol
-	relay    Relay
-	// relaying ends with the relay.
-	relaying  context.Context
-	endRelays context.CancelFunc
+	// set is closed while there is a protocol.
+	set chan struct{}
 }
-
-// Relay opens the connection to which a client's is passed on, byte for byte.
-type Relay func(ctx context.Context, client netip.AddrPort) (net.Conn, error)
 
 // NewSwitch returns a clear switch for Serve.
 func (e *Engine) NewSwitch() *Switch { return &Switch{engine: e, set: make(chan struct{})} }
 
-// Open implements Protocol. It runs within take, which holds the lock.
+// Open implements Protocol. It runs within Adopt, which holds the lock.
 func (s *Switch) Open(conn *Conn) Session { return s.protocol.Open(conn) }
 
 // Set has a clear switch serve a protocol.
@@ -41,26 +32,14 @@ func (s *Switch) Set(protocol Protocol) {
 	close(s.set)
 }
 
-// SetRelay has a clear switch pass its connections on.
-func (s *Switch) SetRelay(relay Relay) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.relay = relay
-	s.relaying, s.endRelays = context.WithCancel(s.engine.running)
-	close(s.set)
-}
-
 // Clear closes the switch's connections, each once its replies are out.
 func (s *Switch) Clear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.protocol == nil && s.relay == nil {
+	if s.protocol == nil {
 		return
 	}
-	if s.relay != nil {
-		s.endRelays()
-	}
-	s.set, s.protocol, s.relay = make(chan struct{}), nil, nil
+	s.set, s.protocol = make(chan struct{}), nil
 	for _, conn := range s.engine.open() {
 		if conn.protocol == Protocol(s) {
 			conn.Close(nil)
@@ -68,11 +47,9 @@ func (s *Switch) Clear() {
 	}
 }
 
-// Adopt serves a connection that another node relays for a client. It is never passed on again.
-func (s *Switch) Adopt(socket net.Conn, client netip.AddrPort) error { return s.take(socket, client) }
-
-func (s *Switch) take(socket net.Conn, relayedFor netip.AddrPort) error {
-	for s.mu.Lock(); s.protocol == nil && s.relay == nil; s.mu.Lock() {
+// Adopt serves a connection. relayedFor is valid if another node relays it for that client.
+func (s *Switch) Adopt(socket net.Conn, relayedFor netip.AddrPort) error {
+	for s.mu.Lock(); s.protocol == nil; s.mu.Lock() {
 		set := s.set
 		s.mu.Unlock()
 		select {
@@ -82,42 +59,5 @@ func (s *Switch) take(socket net.Conn, relayedFor netip.AddrPort) error {
 		}
 	}
 	defer s.mu.Unlock()
-	switch {
-	case s.engine.running.Err() != nil, s.relay != nil && relayedFor.IsValid():
-		return socket.Close()
-	case s.relay == nil:
-		return s.engine.enroll(socket, s, relayedFor)
-	case !s.engine.admits(socket):
-		return nil
-	}
-	// It takes two descriptors.
-	s.engine.relayed.Add(2)
-	ctx, relay := s.relaying, s.relay
-	s.engine.acceptors.Go(func() {
-		defer s.engine.relayed.Add(-2)
-		pass(ctx, socket, relay)
-	})
-	return nil
-}
-
-// pass copies both ways until the other node ends, or ctx does.
-func pass(ctx context.Context, client net.Conn, relay Relay) {
-	defer func() { _ = client.Close() }()
-	upstream, err := relay(ctx, address(client.RemoteAddr()))
-	if err != nil {
-		return
-	}
-	end := func() { _, _ = client.Close(), upstream.Close() }
-	defer context.AfterFunc(ctx, end)()
-	var sending sync.WaitGroup
-	sending.Go(func() {
-		_, _ = io.Copy(upstream, client)
-		// Not a close, which could take one-way requests with it that the other node has not read yet.
-		if tcp, is := upstream.(*net.TCPConn); !is || tcp.CloseWrite() != nil {
-			end()
-		}
-	})
-	_, _ = io.Copy(client, upstream)
-	end()
-	sending.Wait()
+	return s.engine.enroll(socket, s, relayedFor)
 }
