@@ -73,7 +73,12 @@ func (i *instance) open(ctx context.Context, previous *replication.Node) (err er
 			Peers: peers, Join: config.Join, Learner: config.Learner, Tunnel: i.adopt,
 			Clock: clock.System, Random: rand.Reader, Logger: config.Logger,
 		})
-		if options.Founders, err = i.node.Prepare(ctx, previous); err != nil {
+		admit := func() {}
+		if previous != nil || config.seeksGroup() {
+			admit = i.listeners.turnAwayClients()
+		}
+		options.Founders, err = i.node.Prepare(ctx, previous)
+		if admit(); err != nil {
 			return err
 		}
 		options.Node, options.Profile = i.node, i.profile()
@@ -160,7 +165,9 @@ func (i *instance) openFrontEnds() (err error) {
 				return i.node.DialLeader(ctx, rocketMQService, client.String())
 			}
 		}
-		if i.remoting, err = remoting.NewServer(i.broker, settings); err != nil {
+		if i.remoting != nil {
+			i.remoting = i.remoting.Successor(settings)
+		} else if i.remoting, err = remoting.NewServer(i.broker, settings); err != nil {
 			return err
 		}
 		i.brokerPort.Set(i.remoting)
@@ -175,7 +182,7 @@ func (i *instance) openFrontEnds() (err error) {
 // changeRole closes every client's connection, which is what makes clients look for the leader.
 func (i *instance) changeRole() error {
 	if i.remoting != nil {
-		i.remoting.Close()
+		i.remoting.Retire()
 		i.brokerPort.Clear()
 	}
 	for _, port := range i.kafkaPorts {

@@ -10,7 +10,9 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
+	"time"
 )
 
 const (
@@ -161,6 +163,32 @@ func (l *listeners) rebind() error {
 		}
 	}
 	return nil
+}
+
+// turnAwayClients closes their connections at once until admit is called, so that they try another node.
+func (l *listeners) turnAwayClients() (admit func()) {
+	var sockets []*net.TCPListener
+	var accepting sync.WaitGroup
+	for _, each := range l.all() {
+		if each != l.http && each != l.peer {
+			sockets = append(sockets, each.socket.(*net.TCPListener))
+			accepting.Go(func() {
+				for conn, err := each.socket.Accept(); err == nil; conn, err = each.socket.Accept() {
+					_ = conn.Close()
+				}
+			})
+		}
+	}
+	setDeadline := func(deadline time.Time) {
+		for _, socket := range sockets {
+			_ = socket.SetDeadline(deadline) // it fails only on a closed socket, which accepts no more either
+		}
+	}
+	return func() {
+		setDeadline(time.Unix(0, 1))
+		accepting.Wait()
+		setDeadline(time.Time{})
+	}
 }
 
 // close is harmless to a socket that its server has closed already.

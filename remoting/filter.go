@@ -62,7 +62,7 @@ func (p *pull) chooseFilter() (*broker.Filter, error) {
 	case header.SysFlag&rocketmq.PullSubscription != 0:
 		return p.ownFilter(known, found)
 	case !found:
-		return nil, p.notSubscribed()
+		return p.filterBeforeHeartbeat()
 	case header.ExpressionType == sqlType && (ahead || known.ExpressionType != sqlType):
 		return nil, rocketmqwire.Refuse(rocketmq.ReplyStaleSubscription,
 			"no heartbeat has brought the group %s's newest SQL92 filter for the topic %s yet", header.Group, header.Topic)
@@ -72,6 +72,18 @@ func (p *pull) chooseFilter() (*broker.Filter, error) {
 		return parseFilter(header.ExpressionType, "*")
 	}
 	return known.filter, known.err
+}
+
+// filterBeforeHeartbeat keeps a consumer going after a change of leader, which forgets all subscriptions.
+func (p *pull) filterBeforeHeartbeat() (*broker.Filter, error) {
+	switch _, grouped := p.session.server.broker.Cluster(); {
+	case !grouped:
+	case p.header.Subscription != "":
+		return p.ownFilter(subscription{}, false)
+	case p.header.ExpressionType != sqlType && p.request.Language != rocketmq.LanguageGo:
+		return parseFilter(p.header.ExpressionType, "*")
+	}
+	return nil, p.notSubscribed()
 }
 
 // ownFilter reads the expression that a pull carries. The Go client calls every expression a tag here,

@@ -78,10 +78,16 @@ func (m *members) heartbeat(s *session, request *rocketmq.Command, heartbeat *ro
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// A consumer sends its heartbeat to slaves too. Its place must not hang on one of those.
-	maps.DeleteFunc(groups, func(group string, _ subscriptions) bool {
-		present := m.byGroup[group][id]
-		return s.conn.Relayed() && present != nil && !present.session.conn.Relayed()
-	})
+	for group, topics := range groups {
+		delete(s.placedElsewhere, group)
+		if present := m.byGroup[group][id]; s.conn.Relayed() && present != nil && !present.session.conn.Relayed() {
+			if s.placedElsewhere == nil {
+				s.placedElsewhere = map[string]subscriptions{}
+			}
+			s.placedElsewhere[group] = topics
+			delete(groups, group)
+		}
+	}
 	c := m.bySession[s][id]
 	if c == nil {
 		if len(groups) == 0 {
@@ -198,6 +204,9 @@ func (m *members) list(group string) []string {
 func (m *members) subscription(s *session, group, topic string) (newest subscription, found bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
+	if own, has := s.placedElsewhere[group][topic]; has {
+		return own, true
+	}
 	for _, clients := range [...]map[string]*client{m.bySession[s], m.byGroup[group]} {
 		for _, c := range clients {
 			if candidate, has := c.groups[group][topic]; has && (!found || candidate.Version > newest.Version) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twinmq/twinmq/internal/promise"
 	"github.com/twinmq/twinmq/internal/rocketmqwire"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -33,7 +34,7 @@ func startRegistrar(server *Server, addresses []string) *registrar {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &registrar{cancel: cancel}
 	for _, address := range slices.Compact(slices.Sorted(slices.Values(addresses))) {
-		l := &link{server: server, address: address, flushes: make(chan chan struct{})}
+		l := &link{server: server, address: address, flushes: make(chan chan struct{}), renewal: promise.NewSignal()}
 		r.links = append(r.links, l)
 		r.running.Go(func() { l.run(ctx) })
 	}
@@ -43,6 +44,13 @@ func startRegistrar(server *Server, addresses []string) *registrar {
 func (r *registrar) stop() {
 	r.cancel()
 	r.running.Wait()
+}
+
+// renew tells the name servers of another role.
+func (r *registrar) renew() {
+	for _, l := range r.links {
+		l.renewal.Wake()
+	}
 }
 
 // flush waits briefly until the name servers have been told of the topics as they are now, so that
@@ -67,9 +75,11 @@ func (r *registrar) flush(ctx context.Context) {
 	waiting.Wait()
 }
 
-// link is the registration with one name server. All but flushes belongs to the goroutine of run.
+// link is the registration with one name server. All but its channels belongs to the goroutine of run.
 type link struct {
+	// server may have been retired. What it is asked here, it asks the broker.
 	server  *Server
+	renewal promise.Signal
 	address string
 	flushes chan chan struct{}
 
@@ -132,6 +142,8 @@ func (l *link) idle(ctx context.Context, changed <-chan struct{}) (flushed chan 
 				close(flushed)
 			}
 		case <-changed:
+			return nil
+		case <-l.renewal:
 			return nil
 		case <-due:
 			return nil

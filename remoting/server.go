@@ -60,12 +60,18 @@ func NewServer(core *broker.Broker, settings rocketmqconfig.Broker) (*Server, er
 	if err := checkSettings(settings); err != nil {
 		return nil, err
 	}
+	server := newServer(core, settings, resolve(settings.Host))
+	server.registrar = startRegistrar(server, settings.NameServers)
+	return server, nil
+}
+
+func newServer(core *broker.Broker, settings rocketmqconfig.Broker, storeAddress netip.Addr) *Server {
 	options := core.Options()
 	server := &Server{
 		broker:       core,
 		options:      options,
 		identity:     settings.Identity,
-		storeAddress: resolve(settings.Host),
+		storeAddress: storeAddress,
 		logger:       options.Logger,
 		clock:        options.Clock,
 		producers:    newProducers(options.Clock),
@@ -74,8 +80,22 @@ func NewServer(core *broker.Broker, settings rocketmqconfig.Broker) (*Server, er
 	}
 	server.open, server.markClosed = context.WithCancel(context.Background())
 	core.SetChecker(checker{server.producers})
-	server.registrar = startRegistrar(server, settings.NameServers)
-	return server, nil
+	return server
+}
+
+// Retire ends the front end's part in the node's present role. Its registration stays, for Successor or Close.
+func (s *Server) Retire() {
+	s.markClosed()
+	s.members.stop()
+}
+
+// Successor returns the front end for the node's next role, which takes over the registration of a retired
+// one. It waits for no name server and no look-up, since writes wait for it.
+func (s *Server) Successor(settings rocketmqconfig.Broker) *Server {
+	next := newServer(s.broker, settings, s.storeAddress)
+	next.registrar = s.registrar
+	next.registrar.renew()
+	return next
 }
 
 func checkSettings(settings rocketmqconfig.Broker) error {
@@ -112,8 +132,7 @@ func resolve(host string) netip.Addr {
 // Close unregisters from the name servers. Call it before the transport engine closes, so that routes
 // go before the port does. Connections are still served until then, unless they are relayed.
 func (s *Server) Close() {
-	s.markClosed()
-	s.members.stop()
+	s.Retire()
 	s.registrar.stop()
 }
 

@@ -27,6 +27,9 @@ type session struct {
 	sentBack atomic.Bool
 	reader   broker.Reader
 	calls    calls
+	// placedElsewhere has the subscriptions, by group, of a relayed consumer whose place is on another
+	// connection. The lock of members guards it.
+	placedElsewhere map[string]subscriptions
 
 	// These are used only on the loop, or by work that holds the loop's frames back.
 	request rocketmq.Command
@@ -110,7 +113,7 @@ func (s *session) Closed() {
 	s.server.producers.disconnect(s)
 	s.calls.disconnect()
 	if s.relay != nil {
-		close(s.relay.closed)
+		s.relay.release()
 	}
 }
 

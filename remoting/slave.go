@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/buffer"
@@ -29,6 +30,14 @@ type relay struct {
 	frames chan *buffer.Buffer
 	// closed ends the frames that the client sends, and broken says that none gets through any more.
 	closed, broken chan struct{}
+	// holders counts the session, and each frame that waits for room in the queue.
+	holders atomic.Int32
+}
+
+func (r *relay) release() {
+	if r.holders.Add(-1) == 0 {
+		close(r.closed)
+	}
 }
 
 // relays passes a frame to the master, and reports whether the session has no more to do with it.
@@ -41,6 +50,7 @@ func (s *session) relays(frame transport.Frame, request *rocketmq.Command) bool 
 	}
 	if s.relay == nil {
 		s.relay = &relay{frames: make(chan *buffer.Buffer, relayQueue), closed: make(chan struct{}), broken: make(chan struct{})}
+		s.relay.holders.Store(1)
 		if s.conn.ClaimDescriptor() {
 			s.conn.Go(s.runRelay)
 		} else {
@@ -52,7 +62,9 @@ func (s *session) relays(frame transport.Frame, request *rocketmq.Command) bool 
 	select {
 	case s.relay.frames <- whole:
 	default:
+		s.relay.holders.Add(1)
 		s.conn.GoExclusive(func(context.Context) {
+			defer s.relay.release()
 			select {
 			case s.relay.frames <- whole:
 			case <-s.relay.broken:

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -142,8 +143,9 @@ func TestRocketMQClientsSeeMasterAndSlaves(t *testing.T) {
 	scenario.Await(t, "the slave's copy", len(want), func() int { return len(kafkatest.BatchOffsets(fetchFrom(t, g.nodes[leader], topic).RecordBatches)) })
 
 	// A minority serves what it has, and acknowledges nothing.
-	g.nodes[other(leader)].Kill()
+	// The master goes last, or the survivor could be elected in between.
 	g.nodes[other(other(leader))].Kill()
+	g.nodes[other(leader)].Kill()
 	survivor := g.nodes[leader]
 	scenario.Await(t, "whether it has no master", true, func() bool {
 		route := rocketmqtest.Dial(t, survivor.NamesrvAddr).Call(rocketmqtest.Route(topic))
@@ -152,9 +154,48 @@ func TestRocketMQClientsSeeMasterAndSlaves(t *testing.T) {
 	})
 	slave := rocketmqtest.Dial(t, survivor.BrokerAddr)
 	require.NotEqual(t, rocketmqtest.Success, slave.Call(rocketmqtest.Send(topic, []byte("to a minority"))).Code)
-	pulled := slave.Expect(rocketmqtest.Success, rocketmqtest.Pull(topic, 0, 0, 0))
+	// A Java push consumer's pull leaves its subscription to a heartbeat, which the slave has not had.
+	pull := rocketmqtest.Pull(topic, 0, 0, 0)
+	pull.Fields["sysFlag"] = "0"
+	delete(pull.Fields, "subscription")
+	pulled := slave.Expect(rocketmqtest.Success, pull)
+	pull.Fields["expressionType"] = "SQL92"
+	require.Contains(t, slave.Call(pull).Remark, "no heartbeat has subscribed")
 	for _, body := range want {
 		require.Contains(t, string(pulled.Body), body)
 	}
 	require.NotEqual(t, rocketmqtest.OffsetMoved, slave.Call(rocketmqtest.Pull(topic, 0, 100, 0)).Code)
+}
+
+func TestLocksAndRetriesOutliveTheirLeader(t *testing.T) {
+	t.Parallel()
+	g := startGroup(t)
+	leader := g.whole()
+	old, next := g.nodes[leader], g.nodes[other(leader)]
+	topic, group := rocketmqtest.NewTopic(t, old.Target, 1), rocketmqtest.NewRetryingGroup(t, old.Target)
+	locks := func(node *harness.TwinMQ, client string) bool {
+		body, err := json.Marshal(map[string]any{"consumerGroup": group, "clientId": client, "mqSet": []any{rocketmqtest.Queue(topic, 0)}})
+		require.NoError(t, err)
+		granted := rocketmqtest.Dial(t, node.BrokerAddr).Expect(rocketmqtest.Success, rocketmqtest.Command{Code: rocketmqtest.LockQueues, Body: body})
+		return strings.Contains(string(granted.Body), topic)
+	}
+	require.True(t, locks(old, "owner"))
+	conn := rocketmqtest.Dial(t, old.BrokerAddr)
+	id := conn.Expect(rocketmqtest.Success, rocketmqtest.Send(topic, []byte("failed once"))).Fields["msgId"]
+	offset, err := strconv.ParseInt(id[len(id)-16:], 16, 64)
+	require.NoError(t, err)
+	const sendBack, oneSecond = 36, "1"
+	conn.Expect(rocketmqtest.Success, rocketmqtest.Command{Code: sendBack, Fields: rocketmqtest.Fields{
+		"group": group, "offset": strconv.FormatInt(offset, 10), "delayLevel": oneSecond, "maxReconsumeTimes": "3",
+	}})
+
+	old.Kill()
+	old.Launch()
+	if g.whole() == leader {
+		command(t, old, "cluster", "transfer", strconv.Itoa(other(leader)))
+		g.whole()
+	}
+	require.False(t, locks(next, "rival"))
+	require.True(t, locks(next, "owner"))
+	scenario.Await(t, "the retries", "failed once", func() string { return strings.Join(values(t, next, ".RETRY."+group), ",") })
 }

@@ -3,11 +3,15 @@ package cluster
 import (
 	"errors"
 	"math/rand/v2"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/twinmq/twinmq/compat-tests/internal/kafkatest"
 	"github.com/twinmq/twinmq/compat-tests/internal/scenario"
@@ -41,7 +45,7 @@ var faults = []fault{
 // runFaults strikes the leader with each kind first, and then three times in four. A fault lasts until
 // the others have a leader and that has acknowledged a write, and half of the time until all clients go on.
 func runFaults(t *testing.T, count int) {
-	g := startGroup(t, "--segment-size", "1MiB")
+	g := startGroup(t, "--segment-size", "1MiB", "--half-check-after", "1s", "--half-check-interval", "1s", "--half-check-max", "1000")
 	g.whole()
 	l, random := g.startLoad(), rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), 0))
 	probe := kafkatest.NewTopic(t, g.nodes[1].KafkaAddr, 1)
@@ -86,10 +90,17 @@ func TestALeaderThatIsCutOffAcknowledgesNothing(t *testing.T) {
 	leader := g.whole()
 	topic := kafkatest.NewTopic(t, g.nodes[leader].KafkaAddr, 1)
 	kafkatest.Produce(t, g.nodes[leader].KafkaAddr, kafkatest.Records(topic, "before"))
+	direct := kafkatest.Client(t, g.nodes[leader].KafkaAddr, kgo.MaxVersions(kversion.V3_9_0())).SeedBrokers()[0]
 	g.network.cut(leader)
-	_, err := commitWithin(scenario.Patience, g.nodes[leader].HTTPAddr, topic, 1)
+	answer, err := direct.Request(scenario.Context(t), kafkatest.ProduceRequest(topic, kafkatest.Seal(kafkatest.Batch("cut off"))))
+	if err == nil { // the node may also close the connection
+		require.NotZero(t, answer.(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode)
+	}
+	_, err = commitWithin(scenario.Patience, g.nodes[leader].HTTPAddr, topic, 1)
 	require.ErrorContains(t, err, "does not lead")
+	kafkatest.Produce(t, g.nodes[other(leader)].KafkaAddr, kafkatest.Records(topic, "in the majority"))
 	g.network.cut(0)
 	g.whole()
-	require.Equal(t, []string{"before"}, values(t, g.nodes[leader], topic))
+	command(t, g.nodes[leader], "cluster", "transfer", strconv.Itoa(leader))
+	require.Equal(t, []string{"before", "in the majority"}, values(t, g.nodes[leader], topic))
 }

@@ -85,9 +85,14 @@ func awaitRoles(t *testing.T, node *harness.TwinMQ, want string) (leader int) {
 // whole waits until every node sees the three voters in sync, and returns the leader.
 func (g *group) whole() (leader int) {
 	g.t.Helper()
-	for _, node := range g.nodes {
-		leader = awaitRoles(g.t, node, "1 voter, 2 voter, 3 voter")
-	}
+	scenario.Await(g.t, "the number of leaders that the nodes name", 1, func() int {
+		named := map[int]bool{}
+		for _, node := range g.nodes {
+			leader = awaitRoles(g.t, node, "1 voter, 2 voter, 3 voter")
+			named[leader] = true
+		}
+		return len(named)
+	})
 	return leader
 }
 

@@ -105,10 +105,11 @@ func (g *group) startLoad() *load {
 			}
 			return outcomeOf(err, commits)
 		}},
-		"Kafka transactions": {copies: 2, step: g.transactions(quick)},
-		"offsets":            {step: g.offsets(quick)},
-		"RocketMQ messages":  {copies: 1, step: send(0)},
-		"RocketMQ timers":    {copies: 1, step: send(300 * time.Millisecond)},
+		"Kafka transactions":     {copies: 2, step: g.transactions(quick)},
+		"offsets":                {step: g.offsets(quick)},
+		"RocketMQ messages":      {copies: 1, step: send(0)},
+		"RocketMQ half messages": {copies: 1, step: halfMessages(native)},
+		"RocketMQ timers":        {copies: 1, step: send(300 * time.Millisecond)},
 	}}
 	var ctx context.Context
 	ctx, l.stop = context.WithCancel(context.Background())
@@ -153,6 +154,26 @@ func (g *group) transactions(options []kgo.Opt) func(context.Context, string, in
 	}
 }
 
+// halfMessages leaves every fourth verdict to a check-back, as well as those that a fault takes.
+func halfMessages(client *sdk.Client) func(context.Context, string, int) outcome {
+	var verdicts sync.Map // by body
+	transactor := client.Transactor("billing", func(_ context.Context, m sdk.Message) (sdk.Verdict, error) {
+		verdict, _ := verdicts.LoadOrStore(string(m.Body), sdk.Rollback)
+		return verdict.(sdk.Verdict), nil
+	})
+	return func(ctx context.Context, topic string, number int) outcome {
+		body, result := strconv.Itoa(number), unknown
+		_, _ = transactor.Send(ctx, sdk.Message{Topic: topic, Body: []byte(body)}, func(context.Context) (sdk.Verdict, error) {
+			verdict, _ := verdicts.LoadOrStore(body, map[bool]sdk.Verdict{true: sdk.Commit, false: sdk.Rollback}[number%3 > 0])
+			if result = outcomeOf(nil, verdict == sdk.Commit); number%4 == 0 {
+				return sdk.Unknown, nil
+			}
+			return verdict.(sdk.Verdict), nil
+		})
+		return result
+	}
+}
+
 // offsets reads back each commit before it makes the next.
 func (g *group) offsets(options []kgo.Opt) func(context.Context, string, int) outcome {
 	admin, acknowledged := kadm.NewClient(g.kafka(options...)), int64(-1)
@@ -194,12 +215,12 @@ func (l *load) check() {
 	for number, node := range l.nodes {
 		l.whole()
 		command(l.t, node, "cluster", "transfer", strconv.Itoa(number))
-		scenario.Await(l.t, "the pending timers", 0, func() int64 {
+		scenario.Await(l.t, "the pending timers and half messages", 0, func() int64 {
 			cluster, err := status(node)
 			if err != nil || len(cluster.Nodes) == 0 {
 				return -1
 			}
-			return cluster.Timers
+			return cluster.Timers + cluster.Halves
 		})
 		for name, s := range l.streams {
 			require.NoError(l.t, s.compare(values(l.t, node, s.topic)), "%s on node %d", name, number)

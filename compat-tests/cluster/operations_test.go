@@ -128,7 +128,7 @@ func TestABackupOfAFollowerRestoresAsALoneNode(t *testing.T) {
 	require.NoError(t, err)
 	flipped := slices.Clone(whole)
 	flipped[strings.Index(string(whole), "saved")] ^= 1
-	for cause, content := range map[string][]byte{"cannot": whole[:len(whole)/2], "does not match its checksum": flipped} {
+	for cause, content := range map[string][]byte{"unexpected EOF": whole[:strings.Index(string(whole), "saved")], "does not match its checksum": flipped} {
 		damaged := filepath.Join(t.TempDir(), "damaged.tar")
 		require.NoError(t, os.WriteFile(damaged, content, 0o600))
 		output, status := harness.Run(t, "restore", damaged, "--data-dir", restored.DataDir)

@@ -5,6 +5,7 @@ package performance
 import (
 	"image/color"
 	"math"
+	"os"
 	"slices"
 	"strings"
 
@@ -87,5 +88,24 @@ func (r results) chart(path, axis string, lines []line) (drawn bool, err error) 
 	p.NominalY(names...)
 	p.X.Label.Text, p.X.Min, p.X.Max, p.Legend.Top = axis, 0, 1.2*widest, true
 	p.Y.Min, p.Y.Max = -0.5, float64(len(names))+1.5 // with room for the legend
-	return true, p.Save(720, vg.Length(90+20*len(names)), path)
+	var ticks plot.ConstantTicks
+	for value := 0.0; value <= p.X.Max; value += math.Ceil(widest/3) / 2 {
+		ticks = append(ticks, plot.Tick{Value: value, Label: number(value)})
+	}
+	p.X.Tick.Marker = ticks
+	p.Add(&plotter.Line{XYs: plotter.XYs{{X: 1, Y: p.Y.Min}, {X: 1, Y: p.Y.Max}}, LineStyle: draw.LineStyle{Color: color.Black, Width: 0.5, Dashes: []vg.Length{3, 3}}})
+	return true, saveChart(p, vg.Length(90+20*len(names)), path)
+}
+
+// saveChart names the fonts that have the widths for which the text was placed, since few readers have the first.
+func saveChart(p *plot.Plot, height vg.Length, path string) error {
+	picture, err := p.WriterTo(720, height, "svg")
+	if err != nil {
+		return err
+	}
+	var text strings.Builder
+	if _, err := picture.WriteTo(&text); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(strings.ReplaceAll(text.String(), "Liberation Serif", "Liberation Serif,Times New Roman,Times,serif")), 0o600)
 }

@@ -116,6 +116,9 @@ func Open(options Options) (*Broker, error) {
 	if err := options.fillDeferralDefaults(); err != nil {
 		return nil, err
 	}
+	if err := options.checkRestore(); err != nil {
+		return nil, err
+	}
 	if options.Founders != nil {
 		if err := found(options); err != nil {
 			return nil, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
 	"github.com/twinmq/twinmq/internal/broker/state"
@@ -66,6 +65,18 @@ func (b *Broker) Cluster() (view ClusterView, grouped bool) {
 		return view, false
 	}
 	return b.options.Node.View()
+}
+
+// majority is how many nodes hold what has been acknowledged.
+func (b *Broker) majority() int {
+	view, _ := b.Cluster()
+	voters := 0
+	for _, member := range view.Members {
+		if member.Voter {
+			voters++
+		}
+	}
+	return voters/2 + 1
 }
 
 // Leading reports whether this node decides: it is alone, or has assumed its group's lead.
@@ -153,37 +164,4 @@ func (b *Broker) askLeader(ask func() error) error {
 		return err
 	}
 	return ErrNotLeader
-}
-
-// Backup writes a copy of all that is committed, while the broker goes on.
-func (b *Broker) Backup(out io.Writer) error { return b.store.WriteCopy(out, nil) }
-
-// Restore fills an empty data directory from a backup. The result is a lone node's, whatever the backup was
-// taken from, and as after a power loss its clients may have seen more than it holds.
-func Restore(options Options, backup io.Reader) error {
-	lock, err := store.Lock(options.FS, options.DataDir)
-	if err != nil {
-		return err
-	}
-	incoming := &store.Incoming{FS: options.FS, Directory: options.DataDir}
-	taken, err := incoming.HasStore()
-	if taken {
-		err = fmt.Errorf("%s holds a broker's data already; restore into an empty directory", options.DataDir)
-	}
-	if err == nil {
-		if _, err = incoming.Read(backup); err != nil {
-			err = errors.Join(err, incoming.Discard())
-		} else {
-			err = incoming.Accept()
-		}
-	}
-	if err = errors.Join(err, lock.Close()); err != nil {
-		return err
-	}
-	options.restored = true
-	b, err := Open(options)
-	if err != nil {
-		return err
-	}
-	return b.Close()
 }

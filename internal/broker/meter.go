@@ -66,13 +66,18 @@ func (b *Broker) startMeter(ctx context.Context) {
 	b.workers.Go(func() { clock.Every(ctx, b.options.Clock, meterInterval, func() { b.Traffic() }) })
 }
 
-// deferredCounters gives zeros while decisions are refused.
+// deferredCounters gives zeros while the state can be neither inspected nor decided on.
 func (b *Broker) deferredCounters() (deferred, settled int64) {
-	_, _ = b.sequencer.Decide(func(*sequencer.Decision) error {
+	count := func() {
 		deferred = b.state.Deferred.Next
 		settled = deferred - b.state.Deferred.Pending.Len()
-		return nil
-	})
+	}
+	if b.sequencer.Inspect(count) != nil {
+		_, _ = b.sequencer.Decide(func(*sequencer.Decision) error {
+			count()
+			return nil
+		})
+	}
 	return deferred, settled
 }
 

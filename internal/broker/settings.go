@@ -193,6 +193,9 @@ func (b *Broker) TopicSettings(topic *Topic) []Setting {
 	for _, name := range settingNames() {
 		known := definitions[name]
 		setting := Setting{Name: name, Default: known.show(&b.view.defaults), Type: known.kind, Documentation: known.documentation}
+		if name == minInSyncReplicas {
+			setting.Default = strconv.Itoa(b.majority())
+		}
 		if topic != nil {
 			setting.Value, setting.Overridden = topic.Settings[name]
 		}

@@ -218,3 +218,9 @@ func (n *Node) fetch(ctx context.Context, incoming *store.Incoming, address stri
 	}
 	return incoming.Accept()
 }
+
+func (n *Node) discardCopy() {
+	if err := (&store.Incoming{FS: n.options.FS, Directory: n.options.Directory}).Discard(); err != nil {
+		n.options.Logger.Warn("cannot remove an unfinished copy", "error", err)
+	}
+}

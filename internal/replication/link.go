@@ -110,7 +110,8 @@ func (l *link) feed(ctx context.Context, conn net.Conn) error {
 }
 
 // dial opens a connection for a purpose. A refusal comes with its welcome.
-func (n *Node) dial(ctx context.Context, address string, greeting hello) (conn net.Conn, answer welcome, err error) {
+func (n *Node) dial(ctx context.Context, address string, greeting hello) (net.Conn, welcome, error) {
+	var answer welcome
 	greeting.Version, greeting.From = wireVersion, *n.self.Load()
 	if standing := n.standing.Load(); standing != nil {
 		if _, listed := standing.Members.find(greeting.From.ID); listed {
@@ -118,7 +119,8 @@ func (n *Node) dial(ctx context.Context, address string, greeting hello) (conn n
 		}
 		greeting.Group = standing.Members.Group
 	}
-	if conn, err = (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address); err != nil {
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
 		return nil, answer, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()

@@ -154,6 +154,8 @@ func (n *Node) drive(log *Log) {
 	r, due := n.replica, promise.NewSignal()
 	timer := n.options.Clock.AfterFunc(TickInterval, due.Wake)
 	defer timer.Stop()
+	// A log that grows needs no copy, so what an attempt at one has left can go.
+	openedAt, discard := r.log.last().Index, sync.OnceFunc(func() { n.workers.Go(n.discardCopy) })
 	var err error
 	for n.publish(); err == nil; {
 		ticked := false
@@ -177,6 +179,9 @@ func (n *Node) drive(log *Log) {
 			timer.Reset(TickInterval)
 		} else if err == nil {
 			err = r.Process()
+		}
+		if ticked && r.log.last().Index > openedAt {
+			discard()
 		}
 		before := n.standing.Load()
 		if term, leader := r.Leader(); ticked || term != before.Term || leader != before.Leader || r.leads != before.Leads ||
