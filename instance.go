@@ -67,6 +67,10 @@ func (i *instance) open(ctx context.Context, previous *replication.Node) (err er
 		FS:                i.files,
 	}
 	if port := i.listeners.peer; port != nil {
+		// Before the node can join a group, which it could not take back.
+		if err := broker.CheckRestore(i.files, config.DataDir); err != nil {
+			return err
+		}
 		peers, _ := parsePeers(config.Peers) // they have been checked
 		i.node = replication.Listen(replication.Options{
 			FS: i.files, Directory: config.DataDir, Listener: port.socket, Node: config.NodeID, Address: port.advertised(),

@@ -74,7 +74,7 @@ func (p *pull) chooseFilter() (*broker.Filter, error) {
 	return known.filter, known.err
 }
 
-// filterBeforeHeartbeat keeps a consumer going after a change of leader, which forgets all subscriptions.
+// filterBeforeHeartbeat keeps a consumer going after a change of leader, if no subscription was inherited for it.
 func (p *pull) filterBeforeHeartbeat() (*broker.Filter, error) {
 	switch _, grouped := p.session.server.broker.Cluster(); {
 	case !grouped:
@@ -120,5 +120,5 @@ func (p *pull) notSubscribed() error {
 // must end unread, since its client would check even the right messages against the old tags.
 func (p *pull) resubscribed() bool {
 	now, found := p.session.server.members.subscription(p.session, p.header.Group, p.header.Topic)
-	return found && (now.Expression != p.subscribed.Expression || now.ExpressionType != p.subscribed.ExpressionType)
+	return found && !now.sameFilter(p.subscribed)
 }

@@ -3,6 +3,7 @@ package remoting
 import (
 	"testing"
 
+	"github.com/twinmq/twinmq/internal/rocketmqconfig"
 	"github.com/twinmq/twinmq/internal/rocketmqwire/wiretest"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -100,4 +101,28 @@ func TestAHeldPullEndsUnreadWhenItsFilterChanges(t *testing.T) {
 	subscribe("b", 3)
 	f.sendTagged("b")
 	f.want(f.decodePull(wiretest.Receive(t, "the end of the hold", held)), rocketmq.ReplyNothingNew, 1)
+}
+
+func TestSubscriptionsOutlastAChangeOfRoleUnlessTheyDiffer(t *testing.T) {
+	f := startWithAmounts(t)
+	changeRole := func() {
+		f.server.Retire()
+		f.server = f.server.Successor(rocketmqconfig.Broker{Identity: f.server.identity})
+		f.address = wiretest.Serve(t, f.server)
+		f.Peer = f.dial()
+	}
+	f.Expect(rocketmq.ReplyOK, heartbeat("a", bySQL("amount > 1", 5), "g"))
+	changeRole() // there is no leader
+	changeRole()
+	f.want(f.pull(barePull(sqlType, 5)), rocketmq.ReplyOK, 3, "2", "3")
+	f.clock.Advance(reconnectGrace)
+	f.refuses(rocketmq.ReplyNoSubscription, "heartbeat", barePull(sqlType, 5))
+
+	f.Expect(rocketmq.ReplyOK, heartbeat("a", bySQL("amount > 1", 5), "g"))
+	f.dial().Expect(rocketmq.ReplyOK, heartbeat("b", bySQL("amount = 1", 6), "g"))
+	changeRole()
+	f.dial().Expect(rocketmq.ReplyOK, heartbeat("b", bySQL("amount = 1", 6), "g"))
+	f.refuses(rocketmq.ReplyNoSubscription, "heartbeat", barePull(sqlType, 5))
+	f.Expect(rocketmq.ReplyOK, heartbeat("a", bySQL("amount > 1", 5), "g"))
+	f.want(f.pull(barePull(sqlType, 5)), rocketmq.ReplyOK, 3, "2", "3")
 }

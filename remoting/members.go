@@ -35,6 +35,8 @@ type members struct {
 	stopped   bool
 	byGroup   map[string]map[string]*client   // then by id
 	bySession map[*session]map[string]*client // then by id
+	// inheritance is set before the first connection, and never changed.
+	inheritance map[groupTopic]inherited
 }
 
 // client is one id on one connection, and is in at least one group. An id is unique only within a
@@ -57,6 +59,10 @@ type subscription struct {
 	rocketmq.Subscription
 	filter *broker.Filter
 	err    error // why the expression cannot be served
+}
+
+func (s subscription) sameFilter(other rocketmq.Subscription) bool {
+	return s.Expression == other.Expression && s.ExpressionType == other.ExpressionType
 }
 
 func newMembers(core *broker.Broker) *members {
@@ -207,14 +213,23 @@ func (m *members) subscription(s *session, group, topic string) (newest subscrip
 	if own, has := s.placedElsewhere[group][topic]; has {
 		return own, true
 	}
-	for _, clients := range [...]map[string]*client{m.bySession[s], m.byGroup[group]} {
-		for _, c := range clients {
-			if candidate, has := c.groups[group][topic]; has && (!found || candidate.Version > newest.Version) {
-				newest, found = candidate, true
-			}
-		}
-		if found {
-			break
+	if newest, found = newestOf(m.bySession[s], group, topic); found {
+		return newest, true
+	}
+	earlier, inherits := m.inheritance[groupTopic{group, topic}]
+	if inherits = inherits && m.clock.Now().Before(earlier.until); inherits && earlier.disputed {
+		return subscription{}, false
+	}
+	if newest, found = newestOf(m.byGroup[group], group, topic); !found && inherits {
+		return earlier.subscription, true
+	}
+	return newest, found
+}
+
+func newestOf(clients map[string]*client, group, topic string) (newest subscription, found bool) {
+	for _, c := range clients {
+		if candidate, has := c.groups[group][topic]; has && (!found || candidate.Version > newest.Version) {
+			newest, found = candidate, true
 		}
 	}
 	return newest, found

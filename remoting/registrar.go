@@ -172,6 +172,11 @@ func (l *link) register(ctx context.Context) (err error) {
 	if err := l.sendTopics(ctx, topics); err != nil {
 		return err
 	}
+	if l.server.Identity().ID != rocketmq.MasterID {
+		// A slave may learn of a deletion after the topic has been made again.
+		l.announced = topics
+		return nil
+	}
 	return l.withdrawMissing(ctx, topics)
 }
 

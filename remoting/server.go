@@ -46,7 +46,9 @@ type Server struct {
 	registrar    *registrar
 	resets       resets
 	dialMaster   func(ctx context.Context, client netip.AddrPort) (net.Conn, error)
-	// open ends with Close.
+	// bequest is set by Retire.
+	bequest map[groupTopic]inherited
+	// open ends with Retire.
 	open       context.Context
 	markClosed context.CancelFunc
 }
@@ -86,6 +88,7 @@ func newServer(core *broker.Broker, settings rocketmqconfig.Broker, storeAddress
 // Retire ends the front end's part in the node's present role. Its registration stays, for Successor or Close.
 func (s *Server) Retire() {
 	s.markClosed()
+	s.bequest = s.members.bequest()
 	s.members.stop()
 }
 
@@ -93,7 +96,7 @@ func (s *Server) Retire() {
 // one. It waits for no name server and no look-up, since writes wait for it.
 func (s *Server) Successor(settings rocketmqconfig.Broker) *Server {
 	next := newServer(s.broker, settings, s.storeAddress)
-	next.registrar = s.registrar
+	next.registrar, next.members.inheritance = s.registrar, s.bequest
 	next.registrar.renew()
 	return next
 }

@@ -8,7 +8,7 @@ import (
 
 // heapFloor is never touched, so it takes no memory. It keeps the collector from running all the time
 // on a small heap.
-var heapFloor []byte
+var heapFloor []byte //nolint:unused // it only has to stay reachable
 
 // tuneCollector lets the heap outgrow what is live by less than Go's default, unless GOGC says how much.
 // A broker's heap is mostly pooled buffers, which cost nothing to scan and make no garbage.

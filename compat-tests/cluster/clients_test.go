@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -195,6 +196,11 @@ func TestLocksAndRetriesOutliveTheirLeader(t *testing.T) {
 		command(t, old, "cluster", "transfer", strconv.Itoa(other(leader)))
 		g.whole()
 	}
+	// A node names its leader before it has closed the connections of its last role.
+	scenario.Eventually(t, func() error {
+		_, err := commitWithin(time.Second, next.HTTPAddr, topic, 1)
+		return err
+	})
 	require.False(t, locks(next, "rival"))
 	require.True(t, locks(next, "owner"))
 	scenario.Await(t, "the retries", "failed once", func() string { return strings.Join(values(t, next, ".RETRY."+group), ",") })

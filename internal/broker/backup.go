@@ -12,7 +12,7 @@ import (
 	"github.com/twinmq/twinmq/store"
 )
 
-// The marker lasts from before a backup's files are in place until their first opening has made them a
+// The marker lasts from before a backup is read until its first opening has made it a
 // lone node's. No broker starts beside it, and another restore begins anew.
 const restoringMarker, restoringContent = "restoring", "TMQR\x00\x00\x00\x01"
 
@@ -47,13 +47,17 @@ func unpack(options Options, backup io.Reader) error {
 	if err := errors.Join(storeErr, identityErr); err != nil {
 		return err
 	}
-	if identity.ID != 0 || taken && !errors.Is(options.checkRestore(), errRestoreCutShort) {
+	if identity.ID != 0 || taken && !errors.Is(CheckRestore(options.FS, options.DataDir), errRestoreCutShort) {
 		return fmt.Errorf("%s holds a broker's data already; restore into an empty directory", options.DataDir)
 	}
-	if _, err := incoming.Read(backup); err != nil {
-		return errors.Join(err, incoming.Discard())
+	marker := filepath.Join(options.DataDir, restoringMarker)
+	if err := vfs.Replace(options.FS, marker, []byte(restoringContent)); err != nil {
+		return err
 	}
-	if err := vfs.Replace(options.FS, filepath.Join(options.DataDir, restoringMarker), []byte(restoringContent)); err != nil {
+	if _, err := incoming.Read(backup); err != nil {
+		if err = errors.Join(err, incoming.Discard()); !taken {
+			err = errors.Join(err, options.FS.Remove(marker))
+		}
 		return err
 	}
 	return incoming.Accept()
@@ -61,12 +65,13 @@ func unpack(options Options, backup io.Reader) error {
 
 var errRestoreCutShort = errors.New("a restore was cut short; run it again")
 
-func (options *Options) checkRestore() error {
-	_, err := vfs.ReadFile(options.FS, filepath.Join(options.DataDir, restoringMarker))
-	if options.restored || errors.Is(err, fs.ErrNotExist) {
+// CheckRestore refuses a directory that a restore has begun to fill.
+func CheckRestore(files vfs.FS, directory string) error {
+	_, err := vfs.ReadFile(files, filepath.Join(directory, restoringMarker))
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return fmt.Errorf("%s: %w", options.DataDir, errRestoreCutShort)
+	return fmt.Errorf("%s: %w", directory, errRestoreCutShort)
 }

@@ -41,7 +41,8 @@ func TestARestoreThatIsKilledAnywhereCanBeRunAgain(t *testing.T) {
 			equal(t, err.Error(), strings.Contains(err.Error(), "a restore was cut short"), true)
 			refusals++
 		} else {
-			equal(t, "the topic of a restore that has not begun", opened.Topic("orders"), nil)
+			equal(t, "the files of a restore that has not begun", len(files.Paths("/data/incoming")), 0)
+			equal(t, "its topic", opened.Topic("orders"), nil)
 			must(t, opened.Close())
 		}
 		must(t, restore(files))

@@ -116,7 +116,7 @@ func Open(options Options) (*Broker, error) {
 	if err := options.fillDeferralDefaults(); err != nil {
 		return nil, err
 	}
-	if err := options.checkRestore(); err != nil {
+	if err := CheckRestore(options.FS, options.DataDir); err != nil && !options.restored {
 		return nil, err
 	}
 	if options.Founders != nil {

@@ -135,8 +135,8 @@ func hold(topic *Topic, index int, parcel *mapping.Parcel, wait delay) *held {
 // emitDeferred appends a message to the system queue, with keys before its own, and returns its offset.
 func (b *Broker) emitDeferred(d *sequencer.Decision, message *held, keys store.Keys) int64 {
 	batch, offset := message.batch, b.state.Deferred.Next
-	route := d.Encoder().ID(message.topicID).Uint(uint64(message.index)).Bool(message.delay.set).Int(message.delay.after).Int(message.delay.at)
-	envelope := append(route, batch.Envelope...)
+	envelope := d.Encoder().ID(message.topicID).Uint(uint64(message.index)).Bool(message.delay.set).Int(message.delay.after).Int(message.delay.at)
+	envelope = append(envelope, batch.Envelope...)
 	batch.Envelope, batch.Keys = envelope, append(append(store.Keys(envelope[len(envelope):]), keys...), batch.Keys...)
 	d.EmitBatch(state.DeferredQueue, offset, &batch)
 	return offset
