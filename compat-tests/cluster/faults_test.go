@@ -15,6 +15,7 @@ import (
 
 	"github.com/twinmq/twinmq/compat-tests/internal/kafkatest"
 	"github.com/twinmq/twinmq/compat-tests/internal/scenario"
+	"github.com/twinmq/twinmq/sdk"
 )
 
 // A fault strikes one node, and returns what ends it.
@@ -99,8 +100,14 @@ func TestALeaderThatIsCutOffAcknowledgesNothing(t *testing.T) {
 	_, err = commitWithin(scenario.Patience, g.nodes[leader].HTTPAddr, topic, 1)
 	require.ErrorContains(t, err, "does not lead")
 	kafkatest.Produce(t, g.nodes[other(leader)].KafkaAddr, kafkatest.Records(topic, "in the majority"))
+	// The first name server is the one that knows no master.
+	native, err := sdk.Dial(scenario.Context(t), g.nodes[leader].NamesrvAddr+";"+g.nodes[other(leader)].NamesrvAddr)
+	require.NoError(t, err)
+	defer native.Close()
+	_, err = native.Send(scenario.Context(t), sdk.Message{Topic: topic, Body: []byte("by the SDK")})
+	require.NoError(t, err)
 	g.network.cut(0)
 	g.whole()
 	command(t, g.nodes[leader], "cluster", "transfer", strconv.Itoa(leader))
-	require.Equal(t, []string{"before", "in the majority"}, values(t, g.nodes[leader], topic))
+	require.Equal(t, []string{"before", "in the majority", "by the SDK"}, values(t, g.nodes[leader], topic))
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 
@@ -70,7 +71,7 @@ func (n *network) carry(caller net.Conn, node int, address string) {
 	}
 	there, back := gate{n, called, node, hello.From.Node}, gate{n, caller, node, hello.From.Node}
 	go func() {
-		_, _ = there.Write(append(head, body...))
+		_, _ = there.Write(slices.Concat(head, body))
 		_, _ = io.Copy(there, caller)
 		_, _ = there.Write(nil) // an end does not cross a cut either
 		_ = called.(*net.TCPConn).CloseWrite()

@@ -71,10 +71,14 @@ func (c *Cluster) Refresh(ctx context.Context, topic string) (*Route, error) {
 }
 
 func (c *Cluster) lookUp(topic string, lookup *flight[*Route]) {
-	route, changed := new(Route), false
-	err := c.askNameServer(c.ctx, rocketmq.NewRequest(rocketmq.RequestRoute).Add("topic", topic), &route.Route)
-	if err == nil {
-		route.listQueues(topic)
+	changed := false
+	route, err := c.fetchRoute(topic)
+	// A node that is cut off from its group goes on answering, and knows no master. Another may.
+	for others := len(c.config.NameServers) - 1; others > 0 && err == nil && route.lacksMaster(); others-- {
+		c.nameServer.Store((c.nameServer.Load() + 1) % int32(len(c.config.NameServers)))
+		if other, err := c.fetchRoute(topic); err == nil && !other.lacksMaster() {
+			route = other
+		}
 	}
 	c.mu.Lock()
 	delete(c.lookups, topic)
@@ -101,6 +105,19 @@ func (c *Cluster) lookUp(topic string, lookup *flight[*Route]) {
 	if changed {
 		c.notify()
 	}
+}
+
+func (c *Cluster) fetchRoute(topic string) (*Route, error) {
+	route := new(Route)
+	if err := c.askNameServer(c.ctx, rocketmq.NewRequest(rocketmq.RequestRoute).Add("topic", topic), &route.Route); err != nil {
+		return nil, err
+	}
+	route.listQueues(topic)
+	return route, nil
+}
+
+func (r *Route) lacksMaster() bool {
+	return slices.ContainsFunc(r.Brokers, func(broker rocketmq.BrokerData) bool { return broker.Addresses[rocketmq.MasterID] == "" })
 }
 
 func (c *Cluster) askNameServer(ctx context.Context, request *rocketmq.Command, body any) error {
