@@ -72,7 +72,7 @@ func outcomeOf(err error, delivers bool) outcome {
 func (g *group) startLoad() *load {
 	// A paused node answers nothing, and clients must notice that within a fault.
 	quick := []kgo.Opt{
-		kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.ProducerLinger(0),
+		kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.RetryTimeout(2 * time.Second), kgo.ProducerLinger(0),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 	}
 	native, err := sdk.Dial(scenario.Context(g.t), g.nameServers(), sdk.WithRequestTimeout(2*time.Second), sdk.WithLogger(slog.New(slog.DiscardHandler)))
@@ -174,7 +174,8 @@ func halfMessages(client *sdk.Client) func(context.Context, string, int) outcome
 	}
 }
 
-// offsets reads back each commit before it makes the next.
+// offsets reads back each commit before it makes the next. It starts a new client after an error, because
+// franz-go keeps a coordinator that accepts connections and does not answer.
 func (g *group) offsets(options []kgo.Opt) func(context.Context, string, int) outcome {
 	admin, acknowledged := kadm.NewClient(g.kafka(options...)), int64(-1)
 	return func(ctx context.Context, topic string, number int) outcome {
@@ -187,6 +188,9 @@ func (g *group) offsets(options []kgo.Opt) func(context.Context, string, int) ou
 		err := admin.CommitAllOffsets(ctx, "readers", offsets)
 		if err == nil {
 			acknowledged = int64(number)
+		} else {
+			admin.Close()
+			admin = kadm.NewClient(g.kafka(options...))
 		}
 		return outcomeOf(err, false)
 	}
