@@ -51,6 +51,9 @@ type load struct {
 // stepPause leaves the nodes most of the machine.
 const stepPause = 10 * time.Millisecond
 
+// coordinatorPatience ends a step that franz-go would go on sending to a paused coordinator.
+const coordinatorPatience = 4 * time.Second
+
 func numbered(topic string, number int, headers ...string) *kgo.Record {
 	record := &kgo.Record{Topic: topic, Value: []byte(strconv.Itoa(number))}
 	for index := 0; index < len(headers); index += 2 {
@@ -136,6 +139,8 @@ func (g *group) transactions(options []kgo.Opt) func(context.Context, string, in
 	connect := func() *kgo.Client { return g.kafka(append([]kgo.Opt{kgo.TransactionalID("transfers")}, options...)...) }
 	client := connect()
 	return func(ctx context.Context, topic string, number int) outcome {
+		ctx, cancel := context.WithTimeout(ctx, coordinatorPatience)
+		defer cancel()
 		debit, credit, commits := numbered(topic, number), numbered(topic, number), number%4 > 0
 		credit.Partition = 1
 		err := client.BeginTransaction()
@@ -148,7 +153,9 @@ func (g *group) transactions(options []kgo.Opt) func(context.Context, string, in
 		if err != nil {
 			client.Close()
 			client = connect()
-			_, _, _ = client.ProducerID(ctx) // or the next step's does the same
+			again, cancel := context.WithTimeout(g.t.Context(), coordinatorPatience)
+			defer cancel()
+			_, _, _ = client.ProducerID(again) // or the next step's does the same
 		}
 		return outcomeOf(err, commits)
 	}
@@ -174,11 +181,12 @@ func halfMessages(client *sdk.Client) func(context.Context, string, int) outcome
 	}
 }
 
-// offsets reads back each commit before it makes the next. It starts a new client after an error, because
-// franz-go keeps a coordinator that accepts connections and does not answer.
+// offsets reads back each commit before it makes the next. It starts a new client after an error.
 func (g *group) offsets(options []kgo.Opt) func(context.Context, string, int) outcome {
 	admin, acknowledged := kadm.NewClient(g.kafka(options...)), int64(-1)
 	return func(ctx context.Context, topic string, number int) outcome {
+		ctx, cancel := context.WithTimeout(ctx, coordinatorPatience)
+		defer cancel()
 		if fetched, err := admin.FetchOffsets(ctx, "readers"); err == nil && fetched.Error() == nil && acknowledged >= 0 {
 			found, _ := fetched.Lookup(topic, 0)
 			assert.GreaterOrEqual(g.t, found.At, acknowledged, "a committed offset was rewound")
