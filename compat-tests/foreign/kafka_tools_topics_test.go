@@ -29,7 +29,7 @@ func showCluster(t *testing.T, tools kafkaTools) {
 		`Feature: group.version .* FinalizedVersionLevel: 1 Epoch: \d+`, `Feature: transaction.version .* FinalizedVersionLevel: 2 Epoch: \d+`)
 	tools.that("kafka-acls @ --list").fails("SecurityDisabledException")
 	if !harness.IsStock() {
-		tools.that("kafka-cluster unregister @ --id %s", tools.node).fails("is the only one and holds every partition")
+		tools.that("kafka-cluster unregister @ --id %s", tools.node).fails("holds every partition, so it cannot be unregistered")
 	}
 }
 
