@@ -29,29 +29,29 @@ var (
 
 // Cut reads the record that the uncompressed payload starts with, and returns what follows it.
 func (r *Record) Cut(payload []byte) (rest []byte, err error) {
-	outer := fields{rest: payload}
+	outer := fields{data: payload}
 	body := outer.bytes()
 	if outer.failed || len(body) == 0 {
 		return nil, errRecordLength
 	}
-	in := fields{rest: body[1:]} // past the attributes, which have no use
+	in := fields{data: body, at: 1} // past the attributes, which have no use
 	r.TimestampDelta = in.varint()
 	offsetDelta := in.varint32()
 	r.Key, r.Value = in.bytes(), in.bytes()
 	count := in.varint32()
-	if in.failed || offsetDelta < 0 || count < 0 || count > int64(len(in.rest)) {
+	if in.failed || offsetDelta < 0 || count < 0 || count > int64(len(in.rest())) {
 		return nil, errRecordField
 	}
-	r.OffsetDelta, r.Headers = int32(offsetDelta), Headers{count: int(count), encoded: in.rest}
+	r.OffsetDelta, r.Headers = int32(offsetDelta), Headers{count: int(count), encoded: in.rest()}
 	for range count {
 		if name, _ := in.bytes(), in.bytes(); in.failed || name == nil {
 			return nil, errRecordField
 		}
 	}
-	if len(in.rest) > 0 {
+	if len(in.rest()) > 0 {
 		return nil, errRecordLength
 	}
-	return outer.rest, nil
+	return outer.rest(), nil
 }
 
 // AppendTo adds the record to an uncompressed payload.
@@ -82,7 +82,7 @@ func (h Headers) Len() int { return h.count }
 // All yields each header's name and value in order. A nil value is null.
 func (h Headers) All() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
-		in := fields{rest: h.encoded}
+		in := fields{data: h.encoded}
 		for range h.count {
 			if !yield(in.bytes(), in.bytes()) {
 				return
@@ -114,46 +114,68 @@ func varintSize(value int64) int {
 
 // fields reads a record's zigzag varints and byte strings. After a failure all are zero.
 type fields struct {
-	rest   []byte
+	data   []byte
+	at     int
 	failed bool
 }
 
-func (f *fields) varint() int64 {
-	if len(f.rest) > 0 && f.rest[0] < 0x80 {
-		value := int64(f.rest[0])
-		f.rest = f.rest[1:]
-		return value>>1 ^ -(value & 1)
+func (f *fields) rest() []byte { return f.data[f.at:] }
+
+func (f *fields) fail() { f.at, f.failed = len(f.data), true }
+
+// short reads a varint of one or two bytes, as nearly all are, and is small enough to be inlined.
+func (f *fields) short() (value int64, found bool) {
+	if f.at+1 >= len(f.data) {
+		return 0, false
 	}
-	value, size := binary.Varint(f.rest)
+	if value = int64(f.data[f.at]); value >= 0x80 {
+		if f.data[f.at+1] >= 0x80 {
+			return 0, false
+		}
+		f.at++
+		value = value&0x7F | int64(f.data[f.at])<<7
+	}
+	f.at++
+	return value>>1 ^ -(value & 1), true
+}
+
+func (f *fields) varint() int64 {
+	if value, found := f.short(); found {
+		return value
+	}
+	value, size := binary.Varint(f.rest())
 	if size <= 0 {
-		f.rest, f.failed = nil, true
+		f.fail()
 		return 0
 	}
-	f.rest = f.rest[size:]
+	f.at += size
 	return value
 }
 
 // varint32 refuses a value that is padded beyond 32 bits' length, at which consumers would stop.
 func (f *fields) varint32() int64 {
-	before := len(f.rest)
+	before := f.at
 	value := f.varint()
-	if value > math.MaxInt32 || before-len(f.rest) > binary.MaxVarintLen32 {
-		f.rest, f.failed = nil, true
+	if value > math.MaxInt32 || f.at-before > binary.MaxVarintLen32 {
+		f.fail()
 		return 0
 	}
 	return value
 }
 
 func (f *fields) bytes() []byte {
-	length := f.varint32()
-	if f.failed || length < -1 || length > int64(len(f.rest)) {
-		f.rest, f.failed = nil, true
+	length, found := f.short()
+	if !found {
+		length = f.varint32()
+	}
+	if f.failed || length < -1 || length > int64(len(f.data)-f.at) {
+		f.fail()
 		return nil
 	}
 	if length == -1 {
 		return nil
 	}
-	field := f.rest[:length:length]
-	f.rest = f.rest[length:]
-	return field
+	from := f.at
+	f.at += int(length)
+	return f.data[from:f.at:f.at]
 }

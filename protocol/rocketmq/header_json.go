@@ -256,6 +256,23 @@ func (c *Command) decodeJSONFields(s *jsonScanner) {
 		} else if value, present := s.scalar(); present {
 			c.Fields = append(c.Fields, Field{name, value})
 		}
+		c.decodeCompactFields(s)
+	}
+}
+
+// decodeCompactFields reads on while fields have the form `,"a":"text"`, as most of a send's do.
+func (c *Command) decodeCompactFields(s *jsonScanner) {
+	const valueAt = len(`,"a":"`)
+	for rest := s.data[s.position:]; len(rest) > valueAt && len(c.Fields) < maxFields; {
+		if rest[0] != ',' || rest[1] != '"' || rest[2]-'a' > 'z'-'a' || string(rest[3:valueAt]) != `":"` {
+			return
+		}
+		end := valueAt + plainRun(rest[valueAt:])
+		if end == len(rest) || rest[end] != '"' {
+			return
+		}
+		c.Fields = append(c.Fields, Field{rest[2:3:3], rest[valueAt:end:end]})
+		rest, s.position = rest[end+1:], s.position+end+1
 	}
 }
 

@@ -129,7 +129,7 @@ func (m *Message) Decode(data []byte) (rest []byte, err error) {
 }
 
 func addressSize(host netip.AddrPort) int {
-	if host.Addr().Unmap().Is6() {
+	if address := host.Addr(); address.Is6() && !address.Is4In6() {
 		return 16
 	}
 	return 4
@@ -137,7 +137,10 @@ func addressSize(host netip.AddrPort) int {
 
 func appendHost(dst []byte, host netip.AddrPort) []byte {
 	address := host.Addr().As16() // an IPv4 address is its last four bytes
-	return appendInt32(append(dst, address[16-addressSize(host):]...), int32(host.Port()))
+	if addressSize(host) == 4 {
+		return appendInt32(append(dst, address[12], address[13], address[14], address[15]), int32(host.Port()))
+	}
+	return appendInt32(append(dst, address[:]...), int32(host.Port()))
 }
 
 func (r *reader) host(ipv6 bool) netip.AddrPort {

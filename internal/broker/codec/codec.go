@@ -68,6 +68,11 @@ func (d *Decoder) take(size int) []byte {
 
 // Uint reads an unsigned number.
 func (d *Decoder) Uint() uint64 {
+	if len(d.Rest) > 0 && d.Rest[0] < 0x80 {
+		value := d.Rest[0]
+		d.Rest = d.Rest[1:]
+		return uint64(value)
+	}
 	value, size := binary.Uvarint(d.Rest)
 	if size <= 0 {
 		value, size = 0, -1
