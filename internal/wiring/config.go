@@ -101,6 +101,7 @@ func (c Config) withDefaults() Config {
 	c.ClusterName = cmp.Or(c.ClusterName, "DefaultCluster")
 	c.BrokerName = cmp.Or(c.BrokerName, "broker-a")
 	c.NodeID = cmp.Or(c.NodeID, 1)
+	c.Memory = c.UsableMemory()
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }

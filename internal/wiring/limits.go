@@ -34,7 +34,7 @@ func (c Config) UsableMemory() int64 {
 
 func (c Config) checkLimits() error {
 	switch descriptors := transport.DescriptorsForConnections(); {
-	case c.Memory != 0 && c.Memory < minMemory:
+	case c.Memory < minMemory:
 		return fmt.Errorf("memory must be at least 256MiB, not %d bytes", c.Memory)
 	case c.MaxConnections < 0 || c.MaxConnectionsPerAddress < 0:
 		return fmt.Errorf("max-connections and max-connections-per-address must be positive, not %d", min(c.MaxConnections, c.MaxConnectionsPerAddress))
@@ -54,11 +54,11 @@ func (c Config) checkLimits() error {
 
 func (c Config) transportOptions() transport.Options {
 	return transport.Options{Logger: c.Logger, Eager: c.DisableGatherRequests, Limits: transport.Limits{
-		Memory: c.UsableMemory(), Connections: c.MaxConnections, ConnectionsPerAddress: c.MaxConnectionsPerAddress,
+		Memory: c.Memory, Connections: c.MaxConnections, ConnectionsPerAddress: c.MaxConnectionsPerAddress,
 		Idle: c.IdleTimeout, Handshake: c.HandshakeTimeout,
 	}}
 }
 
 func (c Config) brokerLimits() broker.Limits {
-	return broker.Limits{Memory: c.UsableMemory(), Queues: c.MaxPartitions, Groups: c.MaxGroups, Timers: c.MaxTimers, Halves: c.MaxHalves}
+	return broker.Limits{Memory: c.Memory, Queues: c.MaxPartitions, Groups: c.MaxGroups, Timers: c.MaxTimers, Halves: c.MaxHalves}
 }

@@ -31,7 +31,7 @@ func StartProxy(config Config, brokers []string) (*Server, error) {
 				upstreams[index].TLS = alone.certificates.Caller
 			}
 		}
-		alone.proxy = grpcapi.NewProxy(upstreams, config.transportOptions().Limits, alone.config.Logger)
+		alone.proxy = grpcapi.NewProxy(upstreams, alone.config.transportOptions().Limits, alone.config.Logger)
 		alone.engine.HandOff(alone.listeners.grpc.socket, alone.grpcSecurity(), alone.proxy.Serve)
 		return nil
 	})
