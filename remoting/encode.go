@@ -18,9 +18,6 @@ const (
 	// maxServedSize leaves a pull's header room in the frame.
 	maxServedSize = rocketmq.MaxFrameSize - 1<<10
 
-	// omittedProperty marks a message that is served without its body, and holds that body's size.
-	omittedProperty = "KAFKA_VALUE_OMITTED"
-
 	// allCodecsVersion is 4.9.4. Older Java clients, and the Go client, inflate only zlib.
 	allCodecsVersion = 401
 
@@ -139,7 +136,7 @@ func (s *Server) fitBody(message *rocketmq.Message, clientVersion int32) {
 		setBody(message, deflate(message.Body), rocketmq.SysFlagCompressed)
 	}
 	if message.Size() > maxServedSize {
-		message.Body, message.Properties = nil, withProperty(slices.Clip(message.Properties), omittedProperty, strconv.Itoa(size))
+		message.Body, message.Properties = nil, withProperty(slices.Clip(message.Properties), property.ValueOmitted, strconv.Itoa(size))
 	}
 	if len(message.Body) == 0 {
 		setBody(message, rocketmqwire.EmptyZlib, rocketmq.SysFlagCompressed)

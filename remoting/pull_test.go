@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/internal/rocketmqwire/wiretest"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -157,7 +158,7 @@ func TestKafkaRecordsLargerThanAFrame(t *testing.T) {
 	got := f.pull(pullFrom("big", 2))
 	f.want(got, rocketmq.ReplyOK, 3, "")
 	f.want(f.pull(pullFrom("big", 3)), rocketmq.ReplyOK, 4, "after")
-	if marked := got.messages[0]; propertyOf(marked, omittedProperty) != strconv.Itoa(len(noise)) || propertyOf(marked, "KEYS") != "key" {
+	if marked := got.messages[0]; propertyOf(marked, property.ValueOmitted) != strconv.Itoa(len(noise)) || propertyOf(marked, "KEYS") != "key" {
 		t.Errorf("properties = %q", marked.Properties)
 	}
 }

@@ -3,6 +3,7 @@ package sdk
 import (
 	"time"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
@@ -22,17 +23,15 @@ type Delivery struct {
 	Tombstone bool
 }
 
-const propertyTombstone = "KAFKA_TOMBSTONE"
-
 // fill sets all of the delivery, also when it reports a body that does not inflate.
 func (d *Delivery) fill(queue MessageQueue, stored *rocketmq.Message) (err error) {
 	d.Message, err = messageOf(stored)
 	d.Body = d.Body[:len(d.Body):len(d.Body)] // an append must not reach the next message
 	d.Queue, d.Offset, d.Retries = queue, stored.QueueOffset, int(stored.ReconsumeTimes)
 	d.SentAt, d.StoredAt = time.UnixMilli(stored.BornTime), time.UnixMilli(stored.StoreTime)
-	if d.Tombstone = len(d.Body) == 0 && d.Properties[propertyTombstone] == "true"; d.Tombstone {
+	if d.Tombstone = len(d.Body) == 0 && d.Properties[property.Tombstone] == "true"; d.Tombstone {
 		d.Body = nil
-		delete(d.Properties, propertyTombstone)
+		delete(d.Properties, property.Tombstone)
 	}
 	return err
 }

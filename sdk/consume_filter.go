@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/internal/remote"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -46,7 +47,7 @@ func (f *messageFilter) admits(message *rocketmq.Message) bool {
 	if f.tags == nil {
 		return true
 	}
-	tag, _ := message.Properties.Get(propertyTag)
+	tag, _ := message.Properties.Get(property.Tag)
 	return slices.ContainsFunc(f.tags, func(wanted string) bool { return wanted == string(tag) })
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/internal/remote"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -17,9 +18,6 @@ const (
 	// A retry in place waits twice as long as the one before, from the first pause to the last.
 	firstRetryPause = 100 * time.Millisecond
 	lastRetryPause  = 30 * time.Second
-
-	propertyOriginID     = "ORIGIN_MESSAGE_ID"
-	propertyValueOmitted = "KAFKA_VALUE_OMITTED"
 )
 
 // RetryAfter returns an error for a handler to return, with which the retry comes after that delay and
@@ -115,7 +113,7 @@ func (j *job) handBackOne(message *rocketmq.Message, wish handlerWish) error {
 		wish = handlerWish{dead: true}
 	}
 	ways := []*rocketmq.Command{j.sendBackRequest(message, wish), j.copyRequest(message, wish)}
-	if _, omitted := message.Properties.Get(propertyValueOmitted); wish.delay > 0 && !omitted {
+	if _, omitted := message.Properties.Get(property.ValueOmitted); wish.delay > 0 && !omitted {
 		slices.Reverse(ways)
 	}
 	var errs []error
@@ -130,7 +128,7 @@ func (j *job) handBackOne(message *rocketmq.Message, wish handlerWish) error {
 }
 
 func (j *job) sendBackRequest(message *rocketmq.Message, wish handlerWish) *rocketmq.Command {
-	id, _ := message.Properties.Get(propertyID)
+	id, _ := message.Properties.Get(property.ID)
 	request := rocketmq.NewRequest(rocketmq.RequestSendBack).Add("group", j.feed.group).AddInt("offset", message.PhysicalOffset).
 		AddBytes("originMsgId", id).Add("originTopic", message.Topic).Add("unitMode", "false")
 	if limit, limited := j.consumer.retryLimit(); limited {
@@ -165,15 +163,15 @@ func (j *job) copyRequest(message *rocketmq.Message, wish handlerWish) *rocketmq
 func copyProperties(message *rocketmq.Message, isRetry bool, wish handlerWish) (properties rocketmq.Properties) {
 	for name, value := range message.Properties.All() {
 		switch text := string(name); text {
-		case "DELAY", "TRAN_MSG", "REAL_TOPIC", "REAL_QID", "__STARTDELIVERTIME", "__CRC32#", "MIN_OFFSET", "MAX_OFFSET":
+		case property.DelayLevel, property.Half, property.RealTopic, "REAL_QID", "__STARTDELIVERTIME", "__CRC32#", "MIN_OFFSET", "MAX_OFFSET":
 		default:
-			if timer := strings.HasPrefix(text, "TIMER_") && rocketmq.IsSystemProperty(text); !timer && (isRetry || text != propertyRetryTopic) {
+			if timer := strings.HasPrefix(text, "TIMER_") && rocketmq.IsSystemProperty(text); !timer && (isRetry || text != property.OriginTopic) {
 				properties = rocketmq.AppendProperty(properties, name, value)
 			}
 		}
 	}
 	offsetID := rocketmq.AppendOffsetID(nil, message.StoreHost, message.PhysicalOffset)
-	for _, fallback := range [...][2]string{{propertyRetryTopic, message.Topic}, {propertyOriginID, string(offsetID)}, {propertyID, string(offsetID)}} {
+	for _, fallback := range [...][2]string{{property.OriginTopic, message.Topic}, {property.OriginID, string(offsetID)}, {property.ID, string(offsetID)}} {
 		if _, found := properties.Get(fallback[0]); !found {
 			properties = rocketmq.AppendProperty(properties, fallback[0], fallback[1])
 		}
@@ -182,7 +180,7 @@ func copyProperties(message *rocketmq.Message, isRetry bool, wish handlerWish) (
 	case wish.dead:
 		return properties
 	case wish.delay > 0:
-		return rocketmq.AppendProperty(properties, "TIMER_DELAY_MS", strconv.FormatInt((wish.delay+time.Millisecond-1).Milliseconds(), 10))
+		return rocketmq.AppendProperty(properties, property.DelayMillis, strconv.FormatInt((wish.delay+time.Millisecond-1).Milliseconds(), 10))
 	}
-	return rocketmq.AppendProperty(properties, "DELAY", strconv.Itoa(3+int(min(message.ReconsumeTimes, 100))))
+	return rocketmq.AppendProperty(properties, property.DelayLevel, strconv.Itoa(3+int(min(message.ReconsumeTimes, 100))))
 }

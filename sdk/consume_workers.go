@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 	"github.com/twinmq/twinmq/sdk/internal/window"
 )
@@ -58,7 +59,7 @@ func (f *feed) consumerOfRetry() *consumer {
 }
 
 func originalTopic(retry *rocketmq.Message) []byte {
-	topic, _ := retry.Properties.Get(propertyRetryTopic)
+	topic, _ := retry.Properties.Get(property.OriginTopic)
 	return topic
 }
 

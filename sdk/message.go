@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/twinmq/twinmq/internal/compression"
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
@@ -53,17 +54,7 @@ func queueOf(queue rocketmq.MessageQueue) MessageQueue {
 	return MessageQueue{Topic: queue.Topic, BrokerName: queue.BrokerName, QueueID: int(queue.QueueID)}
 }
 
-// The system properties that a Message stands for.
 const (
-	propertyTag           = "TAGS"
-	propertyKey           = "KEYS"
-	propertyID            = "UNIQ_KEY"
-	propertyRetryTopic    = "RETRY_TOPIC"
-	propertyCluster       = "CLUSTER"
-	propertyReplyTo       = "REPLY_TO_CLIENT"
-	propertyCorrelationID = "CORRELATION_ID"
-	propertyTimeToLive    = "TTL"
-
 	retryTopicPrefix = "%RETRY%"
 	// maxInflatedSize bounds what a compressed body can make a consumer allocate.
 	maxInflatedSize = 256 << 20
@@ -77,23 +68,23 @@ func messageOf(stored *rocketmq.Message) (Message, error) {
 	for pair := range strings.SplitSeq(string(stored.Properties), "\x02") {
 		name, value, whole := strings.Cut(pair, "\x01")
 		switch name {
-		case propertyTag:
+		case property.Tag:
 			message.Tag = value
-		case propertyKey:
+		case property.Keys:
 			message.Key = value
-		case propertyID:
+		case property.ID:
 			message.ID = value
-		case propertyRetryTopic:
+		case property.OriginTopic:
 			if strings.HasPrefix(stored.Topic, retryTopicPrefix) {
 				message.Topic = value
 			}
-		case propertyCluster:
+		case property.Cluster:
 			from.cluster = value
-		case propertyReplyTo:
+		case property.ReplyTo:
 			from.clientID = value
-		case propertyCorrelationID:
+		case property.Correlation:
 			from.correlationID = value
-		case propertyTimeToLive:
+		case property.TimeToLive:
 			from.timeToLive = value
 		default:
 			if whole && !rocketmq.IsSystemProperty(name) {

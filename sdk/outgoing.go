@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/twinmq/twinmq/internal/buffer"
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
@@ -46,20 +47,20 @@ func (p *producer) encode(ctx context.Context, message *Message) (outgoing, erro
 	if out.id == "" {
 		out.id = p.ids.next()
 	}
-	out.add(propertyID, out.id)
-	out.add(propertyKey, message.Key)
-	out.add(propertyTag, message.Tag)
+	out.add(property.ID, out.id)
+	out.add(property.Keys, message.Key)
+	out.add(property.Tag, message.Tag)
 	for name, value := range message.Properties {
 		out.add(name, value)
 	}
 	// Times are rounded up, so that nothing is early.
 	switch {
 	case message.DelayLevel > 0:
-		out.deferBy("DELAY", strconv.Itoa(message.DelayLevel))
+		out.deferBy(property.DelayLevel, strconv.Itoa(message.DelayLevel))
 	case message.Delay > 0:
-		out.deferBy("TIMER_DELAY_MS", strconv.FormatInt((message.Delay-1).Milliseconds()+1, 10))
+		out.deferBy(property.DelayMillis, strconv.FormatInt((message.Delay-1).Milliseconds()+1, 10))
 	case !message.DeliverAt.IsZero():
-		out.deferBy("TIMER_DELIVER_MS", strconv.FormatInt(message.DeliverAt.Add(time.Millisecond-1).UnixMilli(), 10))
+		out.deferBy(property.DeliverAt, strconv.FormatInt(message.DeliverAt.Add(time.Millisecond-1).UnixMilli(), 10))
 	}
 	if size := len(out.properties.Bytes); size > maxPropertiesSize {
 		out.release()

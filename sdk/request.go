@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/internal/remote"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -33,9 +34,9 @@ func (c *Client) Request(ctx context.Context, message Message) (Message, error) 
 	correlationID, replies := p.ids.next(), make(chan Message, 1)
 	c.requests.Store(correlationID, replies)
 	defer c.requests.Delete(correlationID)
-	out.add(propertyCorrelationID, correlationID)
-	out.add(propertyReplyTo, c.cluster.ClientID())
-	out.add(propertyTimeToLive, strconv.FormatInt(time.Until(deadline).Milliseconds(), 10))
+	out.add(property.Correlation, correlationID)
+	out.add(property.ReplyTo, c.cluster.ClientID())
+	out.add(property.TimeToLive, strconv.FormatInt(time.Until(deadline).Milliseconds(), 10))
 	out.alone = true // Apache RocketMQ stamps no cluster, which a reply needs, on the messages of a batch
 	if _, _, err := p.send(ctx, &message, &out); err != nil {
 		return Message{}, err
@@ -66,7 +67,7 @@ func (c *Client) receiveReply(_ string, push *rocketmq.Command) *rocketmq.Comman
 		return &rocketmq.Command{Code: rocketmq.ReplySystemError, Remark: err.Error()}
 	}
 	reply.requester = nil
-	correlationID, _ := header.Properties.Get(propertyCorrelationID)
+	correlationID, _ := header.Properties.Get(property.Correlation)
 	if replies, waiting := c.requests.LoadAndDelete(string(correlationID)); waiting {
 		replies.(chan Message) <- reply
 	}
@@ -95,9 +96,9 @@ func (c *Client) Reply(ctx context.Context, request, reply Message) error {
 	}
 	c.producer.compressor.compress(&out)
 	out.add("MSG_TYPE", "reply")
-	out.add(propertyCorrelationID, to.correlationID)
-	out.add(propertyReplyTo, to.clientID)
-	out.add(propertyTimeToLive, to.timeToLive)
+	out.add(property.Correlation, to.correlationID)
+	out.add(property.ReplyTo, to.clientID)
+	out.add(property.TimeToLive, to.timeToLive)
 	header := rocketmq.SendHeader{
 		ProducerGroup: []byte(c.producer.group), Topic: []byte(reply.Topic), DefaultTopic: []byte(rocketmq.DefaultTopic), DefaultTopicQueues: 1,
 		SysFlag: out.sysFlag, BornTime: time.Now().UnixMilli(), Properties: out.properties.Bytes,

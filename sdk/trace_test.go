@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
@@ -41,7 +42,7 @@ func TestATraceNeverFailsOrOverwritesASend(t *testing.T) {
 		for name, value := range rocketmq.Properties(out.properties.Bytes).All() {
 			got[string(name)] += string(value)
 		}
-		if delete(got, propertyID); !maps.Equal(got, c.want) {
+		if delete(got, property.ID); !maps.Equal(got, c.want) {
 			t.Errorf("%s: got %.100q", name, got)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/internal/remote"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -35,8 +36,6 @@ func (v Verdict) String() string {
 }
 
 const (
-	propertyProducerGroup = "PGROUP"
-
 	concurrentChecks = 16
 	// maxWaitingChecks bounds the memory that a burst of checks takes. The broker repeats the others.
 	maxWaitingChecks = 4096
@@ -113,8 +112,8 @@ func (t *Transactor) Send(ctx context.Context, message Message, work func(ctx co
 		return Receipt{}, err
 	}
 	delayed := out.deferred
-	out.deferBy("TRAN_MSG", "true")
-	out.add(propertyProducerGroup, t.group)
+	out.deferBy(property.Half, "true")
+	out.add(property.ProducerGroup, t.group)
 	out.sysFlag, out.group = rocketmq.SysFlagPrepared, t.group
 	t.markBusy(out.id, 1)
 	defer t.markBusy(out.id, -1)
@@ -203,11 +202,11 @@ func (t *Transactor) receiveCheck(address string, request *rocketmq.Command) *ro
 		t.client.logger.Warn("dropped an unreadable check-back", "broker", address, "error", err)
 		return nil
 	}
-	if group, _ := stored.Properties.Get(propertyProducerGroup); string(group) != t.group {
+	if group, _ := stored.Properties.Get(property.ProducerGroup); string(group) != t.group {
 		return nil
 	}
 	fields := request.Read()
-	id, _ := stored.Properties.Get(propertyID)
+	id, _ := stored.Properties.Get(property.ID)
 	half := halfMessage{
 		address: address, topic: stored.Topic, id: string(id), checked: true,
 		physicalOffset: fields.Int64Or("commitLogOffset", stored.PhysicalOffset), position: fields.Int64Or("tranStateTableOffset", stored.QueueOffset),

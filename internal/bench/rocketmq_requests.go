@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
@@ -66,17 +67,17 @@ type sendDialect struct {
 
 func newSendDialect(topic string, size int, workload RocketMQRequests) *sendDialect {
 	key := strings.ToUpper(topic[len(topic)-16:]) + strings.Repeat("0", serialSize)
-	properties := rocketmq.AppendProperty(rocketmq.AppendProperty(nil, "WAIT", "true"), "UNIQ_KEY", key)
+	properties := rocketmq.AppendProperty(rocketmq.AppendProperty(nil, "WAIT", "true"), property.ID, key)
 	if workload.Delay > 0 {
-		properties = rocketmq.AppendProperty(properties, "TIMER_DELAY_MS", strconv.FormatInt(workload.Delay.Milliseconds(), 10))
+		properties = rocketmq.AppendProperty(properties, property.DelayMillis, strconv.FormatInt(workload.Delay.Milliseconds(), 10))
 	}
 	var sysFlag int32
 	var commitKey []byte
 	if workload.Half {
-		properties = rocketmq.AppendProperty(rocketmq.AppendProperty(properties, "TRAN_MSG", "true"), "PGROUP", clientName)
+		properties = rocketmq.AppendProperty(rocketmq.AppendProperty(properties, property.Half, "true"), property.ProducerGroup, clientName)
 		sysFlag, commitKey = rocketmq.SysFlagPrepared, []byte(key)
 	}
-	value, _ := properties.Get("UNIQ_KEY")
+	value, _ := properties.Get(property.ID)
 	return &sendDialect{
 		commitKey: commitKey,
 		header: rocketmq.SendHeader{

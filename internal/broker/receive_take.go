@@ -12,6 +12,7 @@ import (
 	"github.com/twinmq/twinmq/internal/broker/mapping"
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
 	"github.com/twinmq/twinmq/internal/broker/state"
+	"github.com/twinmq/twinmq/internal/property"
 )
 
 // A taking reads outside the sequencer what one decision then leases. A group's takings from one queue go
@@ -31,11 +32,9 @@ type taking struct {
 	waiting []lease.Lease
 }
 
-const shardingKeyProperty = "__SHARDINGKEY"
-
 // messageGroupOf is stored with leases, so it must never change.
 func messageGroupOf(message *Message) uint64 {
-	name, _ := message.Properties.Get(shardingKeyProperty)
+	name, _ := message.Properties.Get(property.MessageGroup)
 	hash := fnv.New64a()
 	_, _ = hash.Write(name) // it never fails
 	return hash.Sum64() | 1

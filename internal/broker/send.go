@@ -8,6 +8,7 @@ import (
 	"github.com/twinmq/twinmq/internal/broker/mapping"
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
 	"github.com/twinmq/twinmq/internal/broker/state"
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/kafka"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -132,7 +133,7 @@ func checkMessages(topic *Topic, messages []Message) error {
 			return fmt.Errorf("%w: topic %s is compacted, so each message needs KEYS", ErrInvalidRecord, ToRocketMQName(topic.Name))
 		}
 		if len(properties) > limit && isRetry && mapping.IsRetry(properties) {
-			limit = rocketmq.MaxPropertiesSize - len(mapping.PropertyOriginID) - maxOriginIDSize - 3
+			limit = rocketmq.MaxPropertiesSize - len(property.OriginID) - maxOriginIDSize - 3
 		}
 		if bodies += int64(len(messages[index].Body)); len(properties) > limit {
 			return fmt.Errorf("%w: the properties have %d bytes, and may have %d", ErrTooLarge, len(properties), limit)

@@ -8,33 +8,25 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
-)
-
-// The properties that stand for a Message's own fields.
-const (
-	keyProperty       = "KEYS"
-	tagProperty       = "TAGS"
-	idProperty        = "UNIQ_KEY"
-	delayProperty     = "TIMER_DELAY_MS"
-	tombstoneProperty = "KAFKA_TOMBSTONE"
 )
 
 func toProperties(message Message) (rocketmq.Properties, error) {
 	var id [16]byte
 	_, _ = rand.Read(id[:]) // it never fails
-	pairs := []Header{{idProperty, []byte(cmp.Or(message.ID, fmt.Sprintf("%X", id)))}}
+	pairs := []Header{{property.ID, []byte(cmp.Or(message.ID, fmt.Sprintf("%X", id)))}}
 	if message.Value == nil {
-		pairs = append(pairs, Header{tombstoneProperty, []byte("true")})
+		pairs = append(pairs, Header{property.Tombstone, []byte("true")})
 	}
 	if len(message.Key) > 0 {
-		pairs = append(pairs, Header{keyProperty, message.Key})
+		pairs = append(pairs, Header{property.Keys, message.Key})
 	}
 	if message.Tag != "" {
-		pairs = append(pairs, Header{tagProperty, []byte(message.Tag)})
+		pairs = append(pairs, Header{property.Tag, []byte(message.Tag)})
 	}
 	if message.Delay > 0 {
-		pairs = append(pairs, Header{delayProperty, message.delayMilliseconds()})
+		pairs = append(pairs, Header{property.DelayMillis, message.delayMilliseconds()})
 	}
 
 	var properties rocketmq.Properties
@@ -60,19 +52,19 @@ func fromProperties(properties rocketmq.Properties, body []byte) Message {
 	}
 	for name, value := range properties.All() {
 		switch string(name) {
-		case keyProperty:
+		case property.Keys:
 			message.Key = value
-		case tagProperty:
+		case property.Tag:
 			message.Tag = string(value)
-		case idProperty:
+		case property.ID:
 			message.ID = string(value)
-		case tombstoneProperty:
+		case property.Tombstone:
 			if len(body) == 0 && bytes.Equal(value, []byte("true")) {
 				message.Value = nil
 			}
-		case "CLUSTER", "MSG_REGION", "WAIT":
+		case property.Cluster, property.Region, "WAIT":
 			// Brokers and producers add these for themselves.
-		case "DELAY", "TIMER_DELAY_SEC", delayProperty, "TIMER_DELIVER_MS", "TRAN_MSG", "PGROUP", "CHECK_IMMUNITY_TIME_IN_SECONDS":
+		case property.DelayLevel, property.DelaySeconds, property.DelayMillis, property.DeliverAt, property.Half, property.ProducerGroup, property.CheckAfter:
 			// These have acted, and would hold a forwarded message back a second time.
 		default:
 			message.Headers = append(message.Headers, Header{Name: string(name), Value: value})

@@ -17,8 +17,6 @@ const (
 	MaxLength = 64 << 10
 	// MaxDepth bounds how deeply SQL92 nests. A run of ANDs or of ORs is one level, however long.
 	MaxDepth = 256
-
-	tagProperty = "TAGS"
 )
 
 // Filter selects messages. A nil *Filter selects all.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
@@ -162,7 +163,7 @@ func FuzzParseSQL(f *testing.F) {
 			return
 		}
 		matches := parsed.Matches(properties)
-		if matches && !parsed.MayMatch(TagMask(lookUp(properties, tagProperty).text)) {
+		if matches && !parsed.MayMatch(TagMask(lookUp(properties, property.Tag).text)) {
 			t.Fatal("the tag mask hides a match")
 		}
 		again := mustParse(t, ParseSQL, strings.TrimPrefix(parsed.String(), "sql="))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
 
@@ -52,7 +53,7 @@ func (r *trial) check(t *testing.T, seen map[string]int) {
 		for index, properties := range messages {
 			seen[want[index:index+1]]++
 			got := outcomes[parsed.condition.test(properties)]
-			selected := parsed.MayMatch(TagMask([]byte(r.Messages[index][tagProperty]))) && parsed.Matches(properties)
+			selected := parsed.MayMatch(TagMask([]byte(r.Messages[index][property.Tag]))) && parsed.Matches(properties)
 			if got != want[index] || selected != (got == 'T') {
 				t.Errorf("%q on %q: RocketMQ says %c; got %c, selected %t", expression, r.Messages[index], want[index], got, selected)
 				break

@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
+
+	"github.com/twinmq/twinmq/internal/property"
 )
 
 // TagMask returns a tag's two bits. A batch's mask is the union over its messages, and is stored, so
@@ -40,7 +42,7 @@ func ParseTags(expression string) (*Filter, error) {
 		return nil, fmt.Errorf("%.40q names no tag", expression)
 	}
 	tags = sortedSet(tags)
-	in := &node{operator: operatorIn, operands: []*node{{operator: operatorProperty, name: tagProperty}}, texts: tags}
+	in := &node{operator: operatorIn, operands: []*node{{operator: operatorProperty, name: property.Tag}}, texts: tags}
 	return newFilter(in, canonicalTags(tags)), nil
 }
 
@@ -67,14 +69,14 @@ func sortedSet(texts [][]byte) [][]byte {
 func (n *node) tagMasks() (masks []uint64) {
 	switch n.operator {
 	case operatorIn:
-		if n.operands[0].name == tagProperty {
+		if n.operands[0].name == property.Tag {
 			for _, tag := range n.texts {
 				masks = append(masks, TagMask(tag))
 			}
 		}
 	case operatorEqual:
 		for index, operand := range n.operands {
-			if other := n.operands[1-index].literal; operand.name == tagProperty && other.kind == kindText {
+			if other := n.operands[1-index].literal; operand.name == property.Tag && other.kind == kindText {
 				return []uint64{TagMask(other.text)}
 			}
 		}

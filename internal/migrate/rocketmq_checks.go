@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/internal/remote"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
 )
@@ -70,8 +71,8 @@ func (r *rocketMQSource) passCheck(core *broker.Broker, address string, request 
 	if _, err := served.Decode(request.Body); request.Code != rocketmq.RequestCheckTransaction || err != nil {
 		return nil
 	}
-	group, _ := served.Properties.Get("PGROUP")
-	id, _ := served.Properties.Get("UNIQ_KEY")
+	group, _ := served.Properties.Get(property.ProducerGroup)
+	id, _ := served.Properties.Get(property.ID)
 	half, err := messageOf(&served)
 	if err != nil {
 		return nil

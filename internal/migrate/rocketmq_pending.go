@@ -17,6 +17,7 @@ import (
 	"unique"
 
 	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/internal/remote"
 	"github.com/twinmq/twinmq/internal/rocketmqwire"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
@@ -216,11 +217,11 @@ func (c *brokerCensus) heldOf(message *rocketmq.Message) heldMessage {
 	held, isCopy := heldMessage{mark: message.QueueOffset, id: uint64(message.PhysicalOffset)}, false
 	for name, value := range message.Properties.All() {
 		switch string(name) {
-		case "REAL_TOPIC":
+		case property.RealTopic:
 			topic = broker.FromRocketMQName(string(value))
-		case "PGROUP":
+		case property.ProducerGroup:
 			group = string(value)
-		case "UNIQ_KEY":
+		case property.ID:
 			held.id = maphash.Bytes(idSeed, value)
 		case "TRANSACTION_CHECK_TIMES", "TRAN_PREPARED_QUEUE_OFFSET", "TIMER_ROLL_TIMES":
 			isCopy = true

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/compression"
+	"github.com/twinmq/twinmq/internal/property"
 	"github.com/twinmq/twinmq/internal/remote"
 	"github.com/twinmq/twinmq/protocol/kafka"
 	"github.com/twinmq/twinmq/protocol/rocketmq"
@@ -141,7 +142,7 @@ func (r *rocketMQSource) keepPulling(ctx context.Context, f *feed) {
 func wasHeldBack(message *rocketmq.Message) bool {
 	for name := range message.Properties.All() {
 		switch string(name) {
-		case "REAL_TOPIC", "TIMER_DEQUEUE_MS":
+		case property.RealTopic, "TIMER_DEQUEUE_MS":
 			return true
 		}
 	}
@@ -190,11 +191,11 @@ func recordOf(message broker.Message) record {
 	for name, value := range message.Properties.All() {
 		if text := string(name); text == kafka.HeaderBornAt {
 			born = value
-		} else if text == "TAGS" || text == "UNIQ_KEY" || !rocketmq.IsSystemProperty(name) && text != kafka.HeaderRelease {
+		} else if text == property.Tag || text == property.ID || !rocketmq.IsSystemProperty(name) && text != kafka.HeaderRelease {
 			properties += checksum(name, value)
 		}
 	}
-	keys, _ := message.Properties.Get("KEYS")
+	keys, _ := message.Properties.Get(property.Keys)
 	return record{
 		offset: message.Offset, key: keys, original: message,
 		parts: [...]uint32{checksum(keys), crc32.Checksum(body, castagnoli), properties, checksum(born)},

@@ -1,5 +1,5 @@
 // Package property names the system properties of RocketMQ's messages, and holds what the broker and its front ends know about them.
-// A message is stored with the same properties whether it came over remoting or gRPC.
+// The SDK imports it, so it must import no server code. A message is stored with the same properties whether it came over remoting or gRPC.
 package property
 
 import (
@@ -17,6 +17,8 @@ const (
 	BornHost     = "__BORNHOST"
 	TraceContext = "TRACE_CONTEXT"
 	ReplyTo      = "REPLY_TO_CLIENT"
+	Correlation  = "CORRELATION_ID"
+	TimeToLive   = "TTL" // of a request
 )
 
 // What holds a message back.
@@ -35,8 +37,16 @@ const (
 	Cluster     = "CLUSTER" // a consumer needs it to build a reply
 	Region      = "MSG_REGION"
 	TraceOn     = "TRACE_ON"
-	OriginTopic = "RETRY_TOPIC" // of a retry or a dead letter
+	OriginTopic = "RETRY_TOPIC"       // of a retry or a dead letter
+	OriginID    = "ORIGIN_MESSAGE_ID" // of the message that a retry or a dead letter is a copy of
 	PushTime    = "PUSH_REPLY_TIME"
+	RealTopic   = "REAL_TOPIC" // of a message that waits in one of RocketMQ's system topics
+)
+
+// What stands for a Kafka record's value that no body can.
+const (
+	Tombstone    = "KAFKA_TOMBSTONE"
+	ValueOmitted = "KAFKA_VALUE_OMITTED" // holds the size of a value that is too large for a frame
 )
 
 // Defers reports whether a property can keep its message from being delivered at once.

@@ -40,7 +40,7 @@ func (d *Decoder) Decode(batch kafka.Batch, record *kafka.Record, items *codec.D
 func (d *Decoder) fill(record *kafka.Record, hidden rocketmq.Properties, native bool) {
 	message := &d.message
 	if message.Body = record.Value; record.Value == nil {
-		message.Properties = rocketmq.AppendProperty(message.Properties, propertyTombstone, "true")
+		message.Properties = rocketmq.AppendProperty(message.Properties, property.Tombstone, "true")
 	}
 	if native {
 		d.restore(record, hidden)

@@ -89,7 +89,7 @@ func (e *Encoder) split(message *Message, record *kafka.Record) (marks Marks) {
 	e.hidden = e.hidden[:0]
 	if record.Value = message.Body; len(message.Body) == 0 {
 		record.Value = []byte{}
-		if flag, _ := message.Properties.Get(propertyTombstone); string(flag) == "true" {
+		if flag, _ := message.Properties.Get(property.Tombstone); string(flag) == "true" {
 			record.Value = nil
 		}
 	}
@@ -102,7 +102,7 @@ func (e *Encoder) split(message *Message, record *kafka.Record) (marks Marks) {
 			marks.ID = value
 		case string(name) == property.Keys:
 			record.Key, marks.Keys = value, value
-		case string(name) == propertyTombstone && record.Value == nil:
+		case string(name) == property.Tombstone && record.Value == nil:
 		// Some Kafka clients throw on a header name that is not UTF-8.
 		case rocketmq.IsSystemProperty(name) || !utf8.Valid(name):
 			e.hidden = rocketmq.AppendProperty(e.hidden, name, value)
@@ -128,10 +128,10 @@ func (e *Encoder) split(message *Message, record *kafka.Record) (marks Marks) {
 
 // addMark hides a value that the broker would refuse as a header, so that a Kafka application can
 // forward whatever it consumed.
-func (e *Encoder) addMark(header, property string, value []byte) {
+func (e *Encoder) addMark(header, name string, value []byte) {
 	if isMark(value) {
 		e.headers.Add([]byte(header), value)
 	} else if value != nil {
-		e.hidden = rocketmq.AppendProperty(e.hidden, property, value)
+		e.hidden = rocketmq.AppendProperty(e.hidden, name, value)
 	}
 }

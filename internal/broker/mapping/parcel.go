@@ -109,7 +109,7 @@ func (p *Parcel) MarkDeferred() { p.setHeader(kafka.HeaderBornAt, strconv.Format
 func (p *Parcel) MarkRetry(topic, originID string) {
 	p.item.ReconsumeTimes++
 	origin := p.hide(property.OriginTopic, ToRocketMQName(topic))
-	p.hide(PropertyOriginID, originID)
+	p.hide(property.OriginID, originID)
 	p.setHeader(kafka.HeaderOriginTopic, FromRocketMQName(origin))
 	p.setHeader(kafka.HeaderReconsumeTimes, strconv.Itoa(int(p.item.ReconsumeTimes)))
 	for name := range p.record.Headers.All() {

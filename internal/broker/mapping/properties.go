@@ -7,7 +7,6 @@ import (
 
 // The properties that stand for parts of a record, beside those of package property.
 const (
-	propertyTombstone = "KAFKA_TOMBSTONE"
 	// propertyKey holds a record key that KEYS cannot, in base64.
 	propertyKey = "KAFKA_KEY"
 	// propertyHeader and the header's index hold one that a property cannot: its name in base64, and
@@ -15,17 +14,12 @@ const (
 	propertyHeader = "KAFKA_HEADER_"
 	// propertyOmitted counts the key and headers that did not fit.
 	propertyOmitted = "KAFKA_OMITTED"
-	// propertyValueOmitted is what the RocketMQ front end sets in place of a value too large for it.
-	propertyValueOmitted = "KAFKA_VALUE_OMITTED"
 )
-
-// PropertyOriginID has the id of the message that a retry or a dead letter is a copy of.
-const PropertyOriginID = "ORIGIN_MESSAGE_ID"
 
 // isReservedProperty reports whether a Kafka header must not become a property of its own name.
 func isReservedProperty(name []byte) bool {
 	switch string(name) {
-	case propertyTombstone, propertyKey, propertyOmitted, propertyValueOmitted:
+	case property.Tombstone, propertyKey, propertyOmitted, property.ValueOmitted:
 		return true
 	}
 	return rocketmq.IsSystemProperty(name) || len(name) >= len(propertyHeader) && string(name[:len(propertyHeader)]) == propertyHeader
