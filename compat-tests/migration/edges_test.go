@@ -228,7 +228,14 @@ func TestVerifyNamesTheFirstDifference(t *testing.T) {
 	source.Start()
 	o.shows("status shop", "the source has lost its offsets 2 to 3")
 	require.ErrorIs(t, o.write(), kerr.PolicyViolation)
-	produce(t, source, "C", "d")
+	produce(t, source, "C", "d", "e")
+
+	t.Log("the halt holds although the source has grown past the copy")
+	o.crash()
+	o.succeeds("start shop --from SOURCE --topics orders", "the source has lost its offsets 2 to 3")
+	require.ErrorIs(t, o.write(), kerr.PolicyViolation)
+	o.fails("promote shop", "the source has lost its offsets 2 to 3")
+	o.awaitValues("a b c d")
 	o.fails("verify shop", "twinmq: orders partition 0: offset 2: the messages differ in their value")
 }
 

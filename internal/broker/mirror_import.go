@@ -30,6 +30,14 @@ type SourcePage struct {
 	Messages []Message
 }
 
+// LastEpoch returns the leader epoch of the batch that ends at Next. Ask before Import, which gives batches this broker's.
+func (p *SourcePage) LastEpoch() (epoch int32, known bool) {
+	if len(p.Batches) == 0 {
+		return 0, false
+	}
+	return p.Batches[len(p.Batches)-1].LeaderEpoch(), true
+}
+
 // imported is a batch that is ready to be stored. Its base offset is the source's.
 type imported struct {
 	store.Batch
@@ -77,6 +85,21 @@ func (b *Broker) Import(queue *Queue, page *SourcePage) (cursor int64, committed
 		return nil
 	})
 	return cursor, committed, err
+}
+
+// NoteLost records for good that a queue's source has lost offsets that were copied.
+func (b *Broker) NoteLost(ctx context.Context, queue *Queue, lost Run) error {
+	return b.sequencer.Commit(ctx, func(d *sequencer.Decision) error {
+		decided, err := b.linkedQueue(queue)
+		if err != nil {
+			return err
+		}
+		d.HandsOutIdentity() // once the source has grown again, the loss may not be found a second time
+		course := decided.Course()
+		course.Lost = lost
+		state.PutCourse(d, decided, course)
+		return nil
+	})
 }
 
 func cursorOf(queue *state.Queue) int64 {
@@ -221,7 +244,8 @@ func (b *Broker) forgetOpen(d *sequencer.Decision, queue *state.Queue) {
 
 // emitMirrored stores batches at their offsets, and follows the source's start.
 func (b *Broker) emitMirrored(d *sequencer.Decision, queue *state.Queue, page *SourcePage, batches []imported, start int64) {
-	standing := standingOf(queue)
+	standing, before := standingOf(queue), queue.Next
+	epoch, epochKnown := page.LastEpoch()
 	for index := range batches {
 		b.settleReleases(d, &batches[index])
 		emitImported(d, queue, batches[index].Records.BaseOffset()+standing.Shift(), &batches[index])
@@ -231,6 +255,10 @@ func (b *Broker) emitMirrored(d *sequencer.Decision, queue *state.Queue, page *S
 	if end := page.Next + standing.Shift(); end > queue.Next && (page.Next > page.From || page.Next >= page.End) {
 		header := kafka.BatchHeader{MaxTimestamp: noTimestamp}
 		d.EmitBatch(queue.ID, end-1, &store.Batch{Records: state.AppendMarker(nil, header, state.Nobody, true), ImportedAt: 1})
+	}
+	if course := queue.Course(); queue.Next != before && (course.Epoch != epoch || course.EpochKnown != epochKnown) {
+		course.Epoch, course.EpochKnown = epoch, epochKnown
+		state.PutCourse(d, queue, course)
 	}
 	if first := min(standing.Here(page.Start), queue.Next); first > start {
 		d.EmitTrim(queue.ID, first)

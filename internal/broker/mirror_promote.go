@@ -41,8 +41,8 @@ func (b *Broker) Promote(ctx context.Context, topics []*Topic, ends map[string][
 		if topic.Mirror.Phase == Mirroring {
 			for index := range topic.Mirror.Places {
 				queue := topic.Queue(index)
-				cut := Cut{Here: queue.Next, There: cursorOf(queue)}
-				state.PutCourse(d, queue, Course{Detours: queue.Course().Detours, PromotedAt: cut, Cursor: cut.There, Returned: cut.Here})
+				course, cut := queue.Course(), Cut{Here: queue.Next, There: cursorOf(queue)}
+				state.PutCourse(d, queue, Course{Detours: course.Detours, Lost: course.Lost, PromotedAt: cut, Cursor: cut.There, Returned: cut.Here})
 			}
 			b.abortImported(d, topic)
 			promotedAt = d.Now()
@@ -168,7 +168,7 @@ func (b *Broker) FinishReturn(ctx context.Context, topic *Topic, ends []int64) e
 			if course.Uneven || course.Cursor+course.Shift() != queue.Next {
 				course.Detours = append(course.Detours, state.Detour{From: course.PromotedAt, To: Cut{Here: queue.Next, There: course.Cursor}})
 			}
-			state.PutCourse(d, queue, Course{Detours: course.Detours})
+			state.PutCourse(d, queue, Course{Detours: course.Detours, Lost: course.Lost})
 		}
 		b.changeMirror(d, topic, func(mirror *Mirror) { mirror.Phase = Mirroring })
 	})

@@ -25,6 +25,8 @@ type feed struct {
 
 	mu            sync.Mutex
 	cursor, shift int64
+	// last is of a Kafka source. It belongs to no fetcher, since it is the partition's next leader that must be asked.
+	last epochEnd
 	// committed is the promise on which the cursor rests.
 	committed *promise.Promise
 	// moved is closed when the cursor next changes.
@@ -48,6 +50,13 @@ type feed struct {
 	releaseProblem error
 }
 
+// epochEnd is the leader epoch of the last batch that was copied, and the offset after it. With that the
+// source tells if it has cut that batch off. The zero value is none.
+type epochEnd struct {
+	epoch  int32
+	offset int64
+}
+
 func newFeed(l *link, m *mirror, queue *broker.Queue, at address, standing broker.Standing, returning bool) *feed {
 	now := l.clock.Now()
 	f := &feed{
@@ -57,6 +66,12 @@ func newFeed(l *link, m *mirror, queue *broker.Queue, at address, standing broke
 	if returning {
 		f.returnDoubtedAt = now
 	}
+	if standing.EpochKnown {
+		f.last = epochEnd{standing.Epoch, standing.Cursor}
+	}
+	if standing.Lost != (broker.Run{}) {
+		f.halted, f.problem = true, lossOf(standing.Lost)
+	}
 	return f
 }
 
@@ -65,6 +80,22 @@ func (f *feed) position() (cursor int64, due bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.cursor, !f.halted && !f.link.clock.Now().Before(f.retryAt)
+}
+
+// epochBefore returns the source's leader epoch of the copied batch that ends at an offset, or -1.
+func (f *feed) epochBefore(offset int64) int32 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if offset == 0 || f.last.offset != offset {
+		return -1
+	}
+	return f.last.epoch
+}
+
+func (f *feed) forgetEpoch() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.last = epochEnd{}
 }
 
 // fetched is a page with what only its source can tell.
@@ -85,8 +116,12 @@ func (f *feed) deliver(page *fetched) {
 		return
 	}
 	f.mu.Lock()
-	cursor, committed, startMoved := f.cursor, f.committed, page.Start > f.appliedStart
+	cursor, committed, startMoved, halted := f.cursor, f.committed, page.Start > f.appliedStart, f.halted
 	f.mu.Unlock()
+	if halted {
+		return // the partition's former leader has answered late
+	}
+	epoch, epochKnown := page.LastEpoch()
 	if _, broken := committed.Result(); page.Next != cursor || startMoved || broken != nil {
 		var err error
 		if cursor, committed, err = f.link.core.Import(f.queue, &page.SourcePage); err != nil {
@@ -107,6 +142,9 @@ func (f *feed) deliver(page *fetched) {
 	}
 	if cursor == page.Next && (page.Next > page.From || page.Next >= page.End) {
 		f.appliedStart = page.Start
+	}
+	if cursor == page.Next && epochKnown {
+		f.last = epochEnd{epoch, cursor}
 	}
 	if cursor >= f.bounds.To {
 		f.freshAt = now
@@ -154,10 +192,24 @@ func (f *feed) outranSource(cursor, end int64) bool {
 
 // halt ends the feed for good: what the source stores next has offsets that are taken here.
 func (f *feed) halt(copied, remains int64) {
-	f.fail(fmt.Errorf("the source has lost its offsets %d to %d, which were copied; delete the mirror and start again, or promote it with --force", remains, copied-1))
+	l, lost := f.link, broker.Run{From: remains, To: copied}
+	// This outlasts the link's end, so that its successor finds the halt.
+	store := func() error { return l.core.NoteLost(context.WithoutCancel(l.ctx), f.queue, lost) }
+	f.importing.Lock()
+	err := store()
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.halted = true
+	f.halted, f.problem = true, lossOf(lost)
+	f.mu.Unlock()
+	f.importing.Unlock()
+	l.logger.Error("a mirror has halted", "topic", f.at.topic, "queue", f.at, "cause", lossOf(lost))
+	for ; err != nil && l.ctx.Err() == nil && l.core.Linked(f.queue); err = store() {
+		l.pause(l.ctx, retryPause, nil)
+	}
+}
+
+func lossOf(lost broker.Run) error {
+	return fmt.Errorf("the source has lost its offsets %d to %d, which were copied; keep this copy with promote --force and stop --force, "+
+		"or, if it was never promoted, stop it, delete it and start again", lost.From, lost.To-1)
 }
 
 func (f *feed) fail(err error) {

@@ -47,7 +47,7 @@ func (k *kafkaSource) follow(ctx context.Context, l *link) {
 		for _, each := range l.currentFeeds() {
 			if node, known := k.knownLeader(each.at); known && !started[node] {
 				started[node] = true
-				fetchers.Go(func() { (&kafkaFetcher{kafkaSource: k, link: l, node: node, epochs: map[*feed]epochEnd{}}).run(ctx) })
+				fetchers.Go(func() { (&kafkaFetcher{kafkaSource: k, link: l, node: node}).run(ctx) })
 			}
 		}
 	}
@@ -60,14 +60,6 @@ type kafkaFetcher struct {
 	node int32
 	// The next request begins after lastServed, since a full reply favours its first partitions.
 	lastServed *feed
-	epochs     map[*feed]epochEnd
-}
-
-// epochEnd is the leader epoch of the last batch that was copied, and the offset after it. With that the
-// source tells if it has cut that batch off.
-type epochEnd struct {
-	epoch  int32
-	offset int64
 }
 
 func (f *kafkaFetcher) run(ctx context.Context) {
@@ -124,9 +116,7 @@ func (f *kafkaFetcher) request() (map[address]askedFeed, *kmsg.FetchRequest) {
 		for _, index := range partitions[name] {
 			each, partition := asked[partitionOf(name, index)], kmsg.NewFetchRequestTopicPartition()
 			partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = index, each.from, min(request.MaxBytes, pageBytes)
-			if last, known := f.epochs[each.feed]; known && last.offset == each.from {
-				partition.LastFetchedEpoch = last.epoch
-			}
+			partition.LastFetchedEpoch = each.epochBefore(each.from)
 			topic.Partitions = append(topic.Partitions, partition)
 		}
 		request.Topics = append(request.Topics, topic)
@@ -138,7 +128,7 @@ func (f *kafkaFetcher) take(ctx context.Context, asked askedFeed, partition *kms
 	err, diverges := kerr.ErrorForCode(partition.ErrorCode), partition.DivergingEpoch.EndOffset
 	switch {
 	case errors.Is(err, kerr.OffsetOutOfRange):
-		delete(f.epochs, asked.feed)
+		asked.forgetEpoch()
 		bounds, err := f.bounds(ctx, []address{asked.at})
 		if err != nil {
 			asked.fail(err)
@@ -150,16 +140,19 @@ func (f *kafkaFetcher) take(ctx context.Context, asked askedFeed, partition *kms
 		asked.fail(err)
 	case diverges >= 0 && diverges < asked.from:
 		asked.halt(asked.from, diverges)
+	case diverges >= 0 && partition.DivergingEpoch.Epoch < asked.epochBefore(asked.from):
+		// An earlier epoch fills these offsets there, so at least the last one that was copied is gone.
+		asked.halt(asked.from, asked.from-1)
 	case diverges >= 0:
-		delete(f.epochs, asked.feed)
+		asked.forgetEpoch()
 	default:
 		page, err := cutPage(asked.from, partition, f.link.core.OwnsProducerID)
 		if err != nil {
 			asked.fail(err)
 			return
 		}
-		if last := len(page.Batches) - 1; last >= 0 {
-			f.lastServed, f.epochs[asked.feed] = asked.feed, epochEnd{page.Batches[last].LeaderEpoch(), page.Next}
+		if len(page.Batches) > 0 {
+			f.lastServed = asked.feed
 		}
 		asked.deliver(page)
 	}

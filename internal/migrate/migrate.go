@@ -14,7 +14,7 @@
 // Invariants:
 //
 //   - Nothing here is durable. The broker holds each link's settings, each mirror's phase and each queue's
-//     position, so any leader can carry on from wherever another was killed.
+//     position and halt, so any leader can carry on from wherever another was killed.
 //   - A forwarded write holds its topic's gate, which a promotion takes. So none is in flight across one.
 //   - A source's credentials reach no log, error or reply.
 //   - Locks are taken in this order: Manager.changing, link.changing, mirror.gate, feed.importing, and then

@@ -85,6 +85,11 @@ type Run struct{ From, To int64 }
 // Course is how a mirrored queue's offsets relate to its source's. With the zero value they are equal.
 type Course struct {
 	Detours []Detour
+	// Lost, unless it is empty, is offsets of the source that were copied and that it no longer has. It is never unset.
+	Lost Run
+	// Epoch, if EpochKnown, is a Kafka source's leader epoch of the batch that ends where a mirroring queue does.
+	Epoch      int32
+	EpochKnown bool
 
 	// The rest counts while the topic is not mirroring. It was promoted at PromotedAt.
 	PromotedAt Cut
@@ -128,6 +133,10 @@ func PutCourse(out Emitter, queue *Queue, course Course) {
 	for _, echo := range course.Echoes {
 		body = body.Int(echo.From).Int(echo.To)
 	}
+	// Most courses have none of these, and end here.
+	if course.Lost != (Run{}) || course.EpochKnown {
+		body = body.Int(course.Lost.From).Int(course.Lost.To).Int(int64(course.Epoch)).Bool(course.EpochKnown)
+	}
 	out.Emit(kindCourse, body)
 }
 
@@ -142,6 +151,9 @@ func (s *State) applyCourse(in *codec.Decoder, _ int64) error {
 	}
 	for range in.Count() {
 		course.Echoes = append(course.Echoes, Run{in.Int(), in.Int()})
+	}
+	if len(in.Rest) > 0 {
+		course.Lost, course.Epoch, course.EpochKnown = Run{in.Int(), in.Int()}, int32(in.Int()), in.Bool()
 	}
 	queue.course, queue.Topic.image = course, nil
 	return nil
