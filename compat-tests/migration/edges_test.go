@@ -237,6 +237,29 @@ func TestVerifyNamesTheFirstDifference(t *testing.T) {
 	o.fails("promote shop", "the source has lost its offsets 2 to 3")
 	o.awaitValues("a b c d")
 	o.fails("verify shop", "twinmq: orders partition 0: offset 2: the messages differ in their value")
+	o.succeeds("promote shop --force")
+	o.fails("stop shop", "the source has lost its offsets 2 to 3")
+	o.succeeds("stop shop --force", "orders +finished")
+}
+
+func TestARocketMQLinkChangesItsNameServersOnlyInTwoSteps(t *testing.T) {
+	source, o := pair(t)
+	const start = "start shop --topics orders --from rocketmq://"
+	// This stands for a wrong cluster, and then for the source at a new address.
+	other := startTwinMQ(t)
+	kafkatest.CreateTopic(t, other.KafkaAddr, "orders", 1)
+	produce(t, other, "a", "b", "c")
+	o.succeeds(start + source.NamesrvAddr)
+	o.fails(start+other.NamesrvAddr, "may be another cluster", "followed by an old one")
+	o.succeeds("status shop --wait 50s", source.NamesrvAddr)
+	o.succeeds("stop shop")
+	o.fails(start+other.NamesrvAddr, "may be another cluster")
+	o.awaitValues("a b")
+
+	source.Stop()
+	o.succeeds(start + other.NamesrvAddr + "," + source.NamesrvAddr)
+	o.succeeds(start + other.NamesrvAddr)
+	o.awaitValues("a b c")
 }
 
 func TestSourcesWithTLSAndPasswords(t *testing.T) {

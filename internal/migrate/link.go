@@ -30,6 +30,7 @@ type link struct {
 	clock    clock.Clock
 	logger   *slog.Logger
 	wire     broker.Wire
+	servers  []string
 	source   source
 	matches  func(topic string) bool
 	throttle throttle
@@ -82,7 +83,7 @@ func newLink(ctx context.Context, core *broker.Broker, stored settings) (*link, 
 	if err == nil {
 		l.matches, err = parsePatterns(stored.Topics)
 	}
-	if l.wire = dialing.wire; err == nil && !stored.Stopped {
+	if l.wire, l.servers = dialing.wire, dialing.servers; err == nil && !stored.Stopped {
 		dialing.clusterID, dialing.clock, dialing.logger = core.ClusterID(), l.clock, l.logger
 		l.source, err = dialing.open()
 	}

@@ -194,7 +194,7 @@ func (m *Manager) start(ctx context.Context, wanted adminapi.NewMigration) error
 	if err != nil {
 		return fmt.Errorf("%w: %s: %w", ErrSource, wanted.From.URL, explain(ctx, err))
 	}
-	if err := trial.checkSuccession(topics); err != nil {
+	if err := trial.checkSuccession(m.link(wanted.Name), topics); err != nil {
 		return err
 	}
 	if err := m.store(ctx, settings{NewMigration: wanted}); err != nil {

@@ -97,9 +97,12 @@ func (l *link) summary() adminapi.Migration {
 	return summary
 }
 
-// problemOf is absenceOf, or why one of the topic's feeds has halted.
 func (l *link) problemOf(topic *broker.Topic) error {
-	problem := l.absenceOf(topic)
+	return cmp.Or(l.absenceOf(topic), l.haltOf(topic))
+}
+
+// haltOf says why one of the topic's feeds has halted, or nil.
+func (l *link) haltOf(topic *broker.Topic) (problem error) {
 	for _, each := range l.feedsOf(topic) {
 		each.mu.Lock()
 		if each.halted {

@@ -88,7 +88,9 @@ func (l *link) findUnarrived(ctx context.Context, r *report, topics []*broker.To
 		lag, open := l.unsettled(ctx, l.feedsOf(topic), lags)
 		now, held := l.clock.Now(), pending[topic.Name]
 		stray, where, _ := lastDirectWrite(l.feedsOf(topic), now)
-		switch {
+		switch halt := l.haltOf(topic); {
+		case halt != nil: // what the source has stored at those offsets since shows as no lag
+			r.refuse(topic, sourceFails, "%v", halt)
 		case err != nil:
 			r.refuse(topic, sourceFails, "the source cannot be checked: %v; if it is gone for good, add --force", err)
 		case lag > 0:
