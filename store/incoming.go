@@ -96,6 +96,13 @@ func (i *Incoming) Read(in io.Reader) (lastIndex uint64, err error) {
 	}
 }
 
+// CopyVersionError is the format version of a copy that this release cannot read.
+type CopyVersionError string
+
+func (version CopyVersionError) Error() string {
+	return fmt.Sprintf("the copy has format version %s, and this TwinMQ reads only version %s", string(version), copyVersion)
+}
+
 func readVersion(content io.Reader) (sum CopiedFile, err error) {
 	const longest = 20
 	line, err := io.ReadAll(io.TeeReader(io.LimitReader(content, longest), (*summing)(&sum)))
@@ -103,7 +110,7 @@ func readVersion(content io.Reader) (sum CopiedFile, err error) {
 		return sum, fmt.Errorf("cannot read the copy: %w", err)
 	}
 	if version := strings.TrimSpace(string(line)); version != copyVersion {
-		return sum, fmt.Errorf("the copy has format version %s, and this TwinMQ reads only version %s", strings.Trim(strconv.Quote(version), `"`), copyVersion)
+		return sum, CopyVersionError(strings.Trim(strconv.Quote(version), `"`))
 	}
 	return sum, nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"time"
 
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
 	"github.com/twinmq/twinmq/internal/broker/state"
@@ -50,14 +52,25 @@ func (b *Broker) serveNode() error {
 		return nil
 	}
 	startedAt := b.now()
+	flags := map[string]string{
+		"retention": keptFor(b.options.Retention), "offsets-retention": keptFor(b.options.OffsetsRetention), "delay-levels": fmt.Sprint(b.options.DelayLevels),
+	}
+	maps.Copy(flags, b.options.Profile.Flags)
 	return b.options.Node.Serve(replication.Log{Store: b.store, Host: sequencer.Host{Sequencer: b.sequencer}, Profile: func() replication.Profile {
 		profile := b.options.Profile
-		profile.ReclaimThrough = b.reclaimThrough.Load()
+		profile.ReclaimThrough, profile.Flags = b.reclaimThrough.Load(), flags
 		if profile.StartedAt, profile.DiskUse = startedAt, b.store.DiskUse(); b.store.Full() {
 			profile.Problem = store.ErrDiskFull.Error()
 		}
 		return profile
 	}})
+}
+
+func keptFor(retention time.Duration) string {
+	if retention < 0 {
+		return "for ever"
+	}
+	return retention.String()
 }
 
 // Cluster returns the group, or false for a lone node.

@@ -19,6 +19,9 @@ func (n *Node) answer(greeting *hello, conn net.Conn) welcome {
 	case greeting.Purpose == forJoin && (!validID(greeting.From.ID) || greeting.From.Node < 1):
 		// Once in the log, it would keep Raft from starting on every node.
 		return refusal(true, "no member can have the id %d and the number %d", greeting.From.ID, greeting.From.Node)
+	case greeting.Purpose == forJoin && onLoopback(greeting.From.Address) && !onLoopback(conn.LocalAddr().String()):
+		return refusal(true, "node %d advertises %s, where no other machine reaches it; start it with --host 0.0.0.0, or set --peer-advertise",
+			greeting.From.Node, greeting.From.Address)
 	case greeting.Purpose == forProbe && n.empty.Load() && maps.Equal(greeting.Peers, n.options.Peers):
 		return welcome{Self: self}
 	case greeting.Purpose == forProbe && n.empty.Load():

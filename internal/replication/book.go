@@ -81,3 +81,8 @@ func withHost(address, other string) string {
 	host, _, _ = net.SplitHostPort(other)
 	return net.JoinHostPort(host, port)
 }
+
+func onLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
+}

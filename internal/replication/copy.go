@@ -20,7 +20,8 @@ const copySilence = 5 * time.Minute
 type shortfall struct{ leader, lastIndex uint64 }
 
 // catchUp replaces a store that has fallen behind with a copy of its leader's, or failing that another
-// member's. If nobody has more, the store stays as it is.
+// member's. If nobody has more, the store stays as it is. Only the leader's final refusal ends the attempts,
+// since another member's address may be out of date.
 func (n *Node) catchUp(ctx context.Context, incoming *store.Incoming, previous *Node) error {
 	standing, behind := previous.standing.Load(), previous.behind.Load()
 	members := slices.DeleteFunc(slices.Clone(standing.Members.Members), func(member Member) bool { return member.ID == n.identity.ID })
@@ -28,12 +29,19 @@ func (n *Node) catchUp(ctx context.Context, incoming *store.Incoming, previous *
 	for _, member := range members {
 		sources = append(sources, previous.addressOf(member.ID))
 	}
-	for _, address := range sources {
+	var final error
+	for index, address := range sources {
 		err := n.fetch(ctx, incoming, address, behind.lastIndex)
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
 		n.options.Logger.Warn("cannot fetch a copy", "address", address, "error", err)
+		if index == 0 && isFinal(err) {
+			final = fmt.Errorf("this node needs a copy of the store, and cannot take its leader's: %w", err)
+		}
+	}
+	if final != nil {
+		return final
 	}
 	return clock.Sleep(ctx, n.options.Clock, electionTicks*TickInterval)
 }
@@ -53,7 +61,9 @@ func (n *Node) fetch(ctx context.Context, incoming *store.Incoming, address stri
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	n.options.Logger.Info("fetching a copy of the group's log", "address", address)
 	last, err := incoming.Read(bufio.NewReaderSize(patient{conn, copySilence}, 64<<10))
-	switch {
+	switch _, differs := errors.AsType[store.CopyVersionError](err); {
+	case differs:
+		return finalError{fmt.Errorf("%s: %w", address, err)}
 	case err != nil:
 		return err
 	case last <= past:

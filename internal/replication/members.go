@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ type Member struct {
 // validID reports whether Raft takes a number for a member's. It keeps zero and the highest for itself.
 func validID(id uint64) bool { return id != raft.None && !raft.IsLocalMsgTarget(id) }
 
-// Membership is the body of a store.KindMembers fact, so its names are a part of the log's format.
+// Membership is what a store.KindMembers fact says.
 // Two in a row differ by at most one voter. Raft sees none as a change: lead.change admits one at a time, and a
 // lead begins with all applied.
 type Membership struct {
@@ -47,16 +48,43 @@ type Membership struct {
 	Members []Member
 }
 
-func decodeMembership(body []byte) (m Membership, err error) {
-	if err := json.Unmarshal(body, &m); err != nil {
-		return m, fmt.Errorf("cannot read the group's members from the log: %w", err)
+// storedMembership and storedMember are the fact's JSON, apart from the types that peers exchange and may add to.
+// Another field needs a new format level.
+type storedMembership struct {
+	Group   string
+	Version uint64
+	Members []storedMember
+}
+
+type storedMember struct {
+	ID             uint64
+	Node           int32
+	Address        string
+	Voter, Learner bool
+}
+
+// decodeMembership refuses a field that it does not know, which this node's next change would drop for all.
+func decodeMembership(body []byte) (Membership, error) {
+	var stored storedMembership
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&stored); err != nil {
+		return Membership{}, fmt.Errorf("cannot read the group's members from the log, which a newer TwinMQ may have written: %w", err)
+	}
+	m := Membership{Group: stored.Group, Version: stored.Version}
+	for _, member := range stored.Members {
+		m.Members = append(m.Members, Member(member))
 	}
 	return m, nil
 }
 
 // Encode returns the body of the fact.
 func (m Membership) Encode() []byte {
-	body, _ := json.Marshal(m) // it holds only text and numbers
+	stored := storedMembership{Group: m.Group, Version: m.Version}
+	for _, member := range m.Members {
+		stored.Members = append(stored.Members, storedMember(member))
+	}
+	body, _ := json.Marshal(stored) // it holds only text and numbers
 	return body
 }
 

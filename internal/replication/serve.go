@@ -100,7 +100,7 @@ func (n *Node) receive(from Member, conn patient) error {
 	}()
 	in, self := bufio.NewReaderSize(conn, 32<<10), n.self.Load().ID
 	_, wasListed := n.standing.Load().Members.find(from.ID)
-	for {
+	for compared := false; ; {
 		kind, body, err := readFrame(in)
 		if err != nil {
 			return err
@@ -111,6 +111,10 @@ func (n *Node) receive(from Member, conn patient) error {
 				return err
 			}
 			n.book.note(from.ID, told, n.options.Clock.Now())
+			if !compared {
+				n.compareFlags(from.Node, told.Profile.Flags)
+				compared = true
+			}
 			// The answer to its next hello tells a node that it has been removed.
 			_, listed := n.standing.Load().Members.find(from.ID)
 			if wasListed && !listed {

@@ -1,6 +1,9 @@
 package replication
 
 import (
+	"archive/tar"
+	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
@@ -11,6 +14,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twinmq/twinmq/internal/clock"
 	"github.com/twinmq/twinmq/internal/vfs/memfs"
@@ -32,6 +36,8 @@ func TestFormatsOfVersionOne(t *testing.T) {
 		{inJSON(report{Progress: map[uint64]Progress{1: {}}}),
 			`{"Profile":{"Kafka":null,"Broker":"","Namesrv":"","GRPC":"","HTTP":"","Rack":"","StartedAt":0,"DiskUse":0,"ReclaimThrough":0,"Problem":""},` +
 				`"Term":0,"Progress":{"1":{"Lag":0,"Running":false,"InSync":false}}}`},
+		{inJSON(Profile{Flags: map[string]string{"retention": "1s"}}),
+			`{"Kafka":null,"Broker":"","Namesrv":"","GRPC":"","HTTP":"","Rack":"","StartedAt":0,"DiskUse":0,"ReclaimThrough":0,"Problem":"","Flags":{"retention":"1s"}}`},
 		{inJSON([]string{forRaft, forProbe, forJoin, forCopy, forTunnel, string([]byte{frameHello, frameWelcome, frameReport})}), `["raft","probe","join","copy","tunnel","HWR"]`},
 		{string(Membership{Members: []Member{{}}}.Encode()), `{"Group":"","Version":0,"Members":[` + member + `]}`},
 		{hex.EncodeToString(encodedAppend(t)), "4d00000012" + "0803100618052002280230073a0410021808" + "00000000000003e8000000030000000bc410fad8" + "6f1842a1" + "1000000006612066616374"},
@@ -102,5 +108,50 @@ func TestJoiningANodeOfALaterVersionEndsWithTheCause(t *testing.T) {
 	_, err := emptyNode(t, later.Addr().String()).Prepare(t.Context(), nil)
 	if err == nil || !strings.Contains(err.Error(), "speaks version 2 of the peer protocol, and this one only version 1") {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestMembersWithAFieldOfALaterReleaseAreRefused(t *testing.T) {
+	for _, body := range []string{`{"Group":"g","Witness":1}`, `{"Members":[{"ID":1,"Witness":true}]}`} {
+		if _, err := decodeMembership([]byte(body)); err == nil || !strings.Contains(err.Error(), "Witness") {
+			t.Errorf("%s gives %v", body, err)
+		}
+	}
+}
+
+// answering returns the address of a peer that welcomes every caller, and then sends the rest.
+func answering(t *testing.T, answer welcome, rest []byte) string {
+	listener := listen(t)
+	answer.Version = wireVersion
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _, _ = readFrame(conn)
+			_ = writeJSON(conn, frameWelcome, answer)
+			_, _ = conn.Write(rest)
+			_ = conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func TestACopyThatCanNeverBeTakenEndsWithTheCause(t *testing.T) {
+	var later bytes.Buffer
+	stream := tar.NewWriter(&later)
+	_ = stream.WriteHeader(&tar.Header{Name: "VERSION", Size: 2})
+	_, _ = stream.Write([]byte("2\n"))
+	for cause, address := range map[string]string{
+		"the copy has format version 2": answering(t, welcome{}, later.Bytes()),
+		"never":                         answering(t, refusal(true, "never"), nil),
+	} {
+		behind := &Node{}
+		behind.standing.Store(&Standing{Members: Membership{Members: []Member{{ID: 7, Node: 1, Address: address}}}})
+		behind.behind.Store(&shortfall{leader: 7})
+		for _, previous := range []*Node{nil, behind} {
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+			_, err := emptyNode(t, address).Prepare(ctx, previous)
+			if cancel(); !isFinal(err) || !strings.Contains(err.Error(), cause) || errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				t.Errorf("as a member %v: got %v, want %q", previous != nil, err, cause)
+			}
+		}
 	}
 }

@@ -1,5 +1,10 @@
 package replication
 
+import (
+	"maps"
+	"slices"
+)
+
 // Profile is what a member says of itself. It may change with each start, so it is no part of the log.
 type Profile struct {
 	// Kafka has the advertised address of each listener, and Broker RocketMQ's. An empty host stands for
@@ -14,6 +19,19 @@ type Profile struct {
 	ReclaimThrough int64
 	// Problem is set while its disk is full.
 	Problem string
+	// Flags has the values, by name, of the flags by which a leader decides for the whole group.
+	Flags map[string]string `json:",omitempty"`
+}
+
+// compareFlags only warns, because a flag is changed one node at a time. It skips those that either release lacks.
+func (n *Node) compareFlags(peer int32, theirs map[string]string) {
+	own := n.log.Load().Profile().Flags
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		if value, told := theirs[name]; told && value != own[name] {
+			n.options.Logger.Warn("another node has a different flag, and that of whichever leads holds for the whole group",
+				"flag", "--"+name, "here", own[name], "node", peer, "there", value)
+		}
+	}
 }
 
 // View is the group as one member knows it.

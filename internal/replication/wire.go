@@ -24,8 +24,8 @@ import (
 //
 // Every version keeps those two frames, as JSON with a Version. A node welcomes a hello in that hello's version
 // if it can speak it, and otherwise refuses in its own, with which the caller may try again. Unknown JSON fields
-// are ignored, so one may be added within a version. Any other change needs a new one, and so does a new kind of
-// fact in the log or a new format of the copy. Go's names are the JSON's: TestFormatsOfVersionOne pins them.
+// are ignored, so one may be added within a version. Any other change to the frames needs a new one. What entries
+// and copies hold is the format level's matter. Go's names are the JSON's: TestFormatsOfVersionOne pins them.
 const (
 	frameHello, frameWelcome, frameReport, frameMessage = 'H', 'W', 'R', 'M'
 

@@ -128,6 +128,7 @@ func (i *instance) profile() replication.Profile {
 	profile := replication.Profile{
 		Broker: i.listeners.broker.advertised(), Namesrv: i.listeners.namesrv.advertised(), GRPC: i.listeners.grpc.advertised(),
 		HTTP: i.listeners.http.advertised(), Rack: i.config.Rack,
+		Flags: map[string]string{"broker-name": i.config.BrokerName, "cluster-name": i.config.ClusterName},
 	}
 	for _, port := range i.listeners.kafka {
 		profile.Kafka = append(profile.Kafka, port.advertised())
