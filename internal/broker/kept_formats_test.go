@@ -132,6 +132,13 @@ func TestFilesOfALaterVersionAreRefusedAndNotRepaired(t *testing.T) {
 	equal(t, "whether the exchange was left alone", slices.Equal(n.files.Paths("/data"), before), true)
 }
 
+func TestAValueFileOfALaterVersionIsNotCalledDamaged(t *testing.T) {
+	files := memfs.New()
+	must(t, vfs.Replace(files, "/data/kv-config.json", []byte(`{"checksum":"in another form","version":2}`)))
+	_, err := verifyOffline(t, files)
+	equal(t, "the error", fmt.Sprint(err), "/data/kv-config.json: the file has version 2, and this release reads only version 1")
+}
+
 func TestDerivedFilesOfALaterVersionAreNotMisread(t *testing.T) {
 	for _, kind := range []keptFile{
 		{"lone", "index/", "TMQI", 4, func([]byte) {}},

@@ -36,11 +36,23 @@ func EncodeValues(namespaces map[string]map[string]string) []byte {
 	return text
 }
 
-// DecodeValues reads a ValueFile.
+// VersionError is the version of a ValueFile that is a later release's, and so not known to be damaged.
+type VersionError int
+
+func (version VersionError) Error() string {
+	return fmt.Sprintf("the file has version %d, and this release reads only version %d", int(version), valueFileVersion)
+}
+
+// DecodeValues reads a ValueFile. Of a later version's it looks at nothing else, since that may have any form.
 func DecodeValues(text []byte) (namespaces map[string]map[string]string, err error) {
 	// An editor may have added a byte order mark.
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	var common struct{ Version int }
+	if json.Unmarshal(text, &common) == nil && common.Version > valueFileVersion {
+		return nil, VersionError(common.Version)
+	}
 	var content valueFileContent
-	switch err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &content); {
+	switch err := json.Unmarshal(text, &content); {
 	case err != nil:
 		return nil, fmt.Errorf("not the UTF-8 JSON of a KV config: %w", err)
 	case content.Version != valueFileVersion:

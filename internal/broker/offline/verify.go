@@ -88,7 +88,10 @@ func (d *Directory) verifyValues(report *Report) (found bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	if _, err := rocketmqconfig.DecodeValues(text); err != nil {
+	_, err = rocketmqconfig.DecodeValues(text)
+	if _, later := errors.AsType[rocketmqconfig.VersionError](err); later {
+		return true, fmt.Errorf("%s: %w", path, err)
+	} else if err != nil {
 		finding := Finding{File: path, Problem: err.Error()}
 		if syntax, located := errors.AsType[*json.SyntaxError](err); located {
 			finding.Byte = max(syntax.Offset-1, 0)
