@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/twinmq/twinmq/internal/broker"
@@ -64,6 +65,9 @@ func (s *Server) shareStartOffset(rule string, queue *broker.Queue) (int64, erro
 	} else if rule == "earliest" {
 		start, _ := queue.Bounds()
 		return start, nil
+	} else if rule != "latest" {
+		// To take a later release's rule for latest would skip the backlog for good.
+		return 0, refuse(kerr.InvalidConfig, "the group's %s is %.100q, which only a newer TwinMQ knows", shareStart.name, rule)
 	}
 	return end, nil
 }

@@ -13,6 +13,7 @@ import (
 )
 
 // A group's config is Kafka's settings for it. The broker keeps them, and the Kafka front end gives them meaning.
+// An older node would ignore a new one, so each belongs to a format level.
 
 // GroupConfig returns a group's committed config, which must not be changed. It is loop-safe.
 func (b *Broker) GroupConfig(group string) map[string]string {

@@ -60,9 +60,10 @@ const (
 	kindPopMode
 )
 
-// A format level is a set of kinds, stored numbers and topic settings. Data has the level of its newest
-// kindFound fact, and holds nothing of a higher one. So a release that adds any of them raises newestLevel,
-// and uses them only after it has restated that fact, which in a group waits until all members know the level.
+// A format level is a set of kinds, stored numbers, JSON fields, and settings of topics and groups with their legal
+// values. Data has the level of its newest kindFound fact, and holds nothing of a higher one. So a release that adds
+// any of them raises newestLevel, and uses them only after it has restated that fact, which in a group waits until
+// all members know the level.
 const firstLevel, newestLevel = 1, 1
 
 // Emitter takes facts: a decision, or the image of a part of the state.
