@@ -47,10 +47,20 @@ var (
 
 var legalName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
-// settings is what the broker stores of a link.
+// settings is what the broker stores of a link, as JSON. Another field, also in the admin API's part, needs a new format level.
 type settings struct {
 	adminapi.NewMigration
 	Stopped bool `json:"stopped,omitempty"`
+}
+
+// decodeSettings refuses a field that it does not know, since the link would run otherwise than it was told to.
+func decodeSettings(text string) (stored settings, err error) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&stored); err != nil {
+		return settings{}, fmt.Errorf("a newer TwinMQ may have written its settings: %w", err)
+	}
+	return stored, nil
 }
 
 // Manager runs a leader's links.
@@ -66,11 +76,13 @@ type Manager struct {
 	changing sync.Mutex
 	mu       sync.RWMutex
 	links    map[string]*link
+	// unresumed says, for each stored link that does not run, why not. The broker's other topics are served meanwhile.
+	unresumed map[string]error
 }
 
 // Open resumes the broker's links, and makes the manager its linker.
 func Open(core *broker.Broker) *Manager {
-	m := &Manager{core: core, loaded: make(chan struct{}), links: map[string]*link{}}
+	m := &Manager{core: core, loaded: make(chan struct{}), links: map[string]*link{}, unresumed: map[string]error{}}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	core.SetLinker(m)
 	m.loading.Go(func() {
@@ -87,11 +99,10 @@ func Open(core *broker.Broker) *Manager {
 func (m *Manager) load() error {
 	all, err := m.core.Links(m.ctx)
 	for name, text := range all {
-		var stored settings
 		if m.link(name) != nil {
 			continue
 		}
-		err := json.Unmarshal([]byte(text), &stored)
+		stored, err := decodeSettings(text)
 		if err == nil {
 			err = m.replace(stored)
 		}
@@ -99,6 +110,9 @@ func (m *Manager) load() error {
 			return err
 		} else if err != nil {
 			m.core.Options().Logger.Error("cannot resume a migration; start it again", "migration", name, "error", err)
+			m.mu.Lock()
+			m.unresumed[name] = fmt.Errorf("the migration %s cannot be resumed, and copies nothing until it is started again: %w", name, err)
+			m.mu.Unlock()
 		}
 	}
 	return err
@@ -113,6 +127,7 @@ func (m *Manager) replace(stored settings) error {
 	if err == nil {
 		m.mu.Lock()
 		m.links[stored.Name] = fresh
+		delete(m.unresumed, stored.Name)
 		m.mu.Unlock()
 	}
 	return err
@@ -159,6 +174,11 @@ func (m *Manager) find(ctx context.Context, name string) (*link, error) {
 	}
 	if found := m.link(name); found != nil {
 		return found, nil
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if cause := m.unresumed[name]; cause != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, cause)
 	}
 	return nil, fmt.Errorf("%w: %.200s", ErrUnknownMigration, name)
 }
@@ -222,6 +242,11 @@ func (m *Manager) List(ctx context.Context) (list []adminapi.Migration, err erro
 	}
 	for _, each := range m.all() {
 		list = append(list, each.summary())
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for name, cause := range m.unresumed {
+		list = append(list, adminapi.Migration{Name: name, Patterns: []string{}, Problem: cause.Error()})
 	}
 	slices.SortFunc(list, func(a, b adminapi.Migration) int { return strings.Compare(a.Name, b.Name) })
 	return list, nil
