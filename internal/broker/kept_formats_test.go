@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/twinmq/twinmq/internal/broker"
+	"github.com/twinmq/twinmq/internal/broker/brokertest"
 	"github.com/twinmq/twinmq/internal/broker/codec"
 	"github.com/twinmq/twinmq/internal/broker/sequencer"
 	"github.com/twinmq/twinmq/internal/broker/state"
@@ -57,6 +59,21 @@ func TestKeptDataHoldsEveryKindOfFact(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestFactsAndTopicSettingsBelongToAFormatLevel(t *testing.T) {
+	var kinds []string
+	for number := range math.MaxUint8 + 1 {
+		if name, _ := state.Describe(store.Fact{Kind: store.Kind(number)}); state.Known(store.Kind(number)) {
+			kinds = append(kinds, name)
+		}
+	}
+	brokertest.CheckLevels(t, "kinds of fact", kinds, strings.Fields(`
+		batch trim drop members found start topic topic-deleted allocators queue producer-ids producers-expired group group-deleted offsets
+		offsets-deleted pulls clamp locks value group-settings sequence half settled level pending holder stale ledger redriven transactor
+		transactor-deleted enrolled staged-offsets step steps-dropped history group-config access quota link course leases pop-mode`))
+	brokertest.CheckLevels(t, "topic settings", broker.SettingNames(),
+		append(slices.Collect(maps.Keys(firstTopicSettings)), "twinmq.view.of", "twinmq.view.tag", "twinmq.view.sql"))
 }
 
 const firstFormat = keptDirectory + "/format-1"

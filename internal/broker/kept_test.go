@@ -21,6 +21,7 @@ import (
 
 	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/broker/auth"
+	"github.com/twinmq/twinmq/internal/broker/mapping"
 	"github.com/twinmq/twinmq/internal/broker/offline"
 	"github.com/twinmq/twinmq/internal/clock"
 	"github.com/twinmq/twinmq/internal/replication"
@@ -56,6 +57,31 @@ const (
 	keptToken             = -5
 	keptNode, keptAddress = 4, "127.0.0.1:10912"
 )
+
+// firstTopicSettings has each topic setting of the first format level, but for those of views.
+var firstTopicSettings = map[string]string{
+	"cleanup.policy": "compact,delete", "delete.retention.ms": "1", "max.compaction.lag.ms": "3", "min.cleanable.dirty.ratio": "0.25",
+	"min.compaction.lag.ms": "2", "segment.bytes": "14", "segment.ms": "4", "max.message.bytes": "500", "message.timestamp.after.max.ms": "5",
+	"message.timestamp.before.max.ms": "6", "message.timestamp.type": "LogAppendTime", "min.insync.replicas": "2",
+	"twinmq.index.record.keys": "false", "retention.bytes": "7", "retention.ms": "8",
+
+	"compression.type": "zstd", "compression.gzip.level": "1", "compression.lz4.level": "2", "compression.zstd.level": "-3",
+	"errors.deadletterqueue.group.enable": "false", "file.delete.delay.ms": "1", "flush.messages": "2", "flush.ms": "3",
+	"follower.replication.throttled.replicas": "*", "index.interval.bytes": "4", "leader.replication.throttled.replicas": "0:1,1:2",
+	"local.retention.bytes": "5", "local.retention.ms": "6", "max.decompressed.message.bytes": "7", "preallocate": "true",
+	"remote.copy.lag.bytes": "8", "remote.copy.lag.ms": "9", "remote.log.copy.disable": "true", "remote.log.delete.on.disable": "true",
+	"remote.storage.enable": "false", "segment.index.bytes": "10", "segment.jitter.ms": "11", "unclean.leader.election.enable": "true",
+}
+
+// link returns settings as internal/migrate stores them. A test there decodes those of the kept data.
+func (r keptRound) link(name string) string {
+	return `{"name":"` + r.of(name) + `",` + map[string]string{
+		"link": `"from":{"url":"rocketmq://192.0.2.1:9876"},"topics":["mirror-.*"]}`,
+		"kafka": `"from":{"url":"kafka://192.0.2.1:9092","user":"user","password":"password","mechanism":"plain","tls":true,"ca":"ca","cert":"cert","key":"key"},` +
+			`"topics":["halted-.*"],"bytesPerSecond":1048576}`,
+		"stopped": `"from":{"url":"kafka://192.0.2.1:9092"},"topics":["a","b"],"stopped":true}`,
+	}[name]
+}
 
 func keptFormats(t *testing.T) []string {
 	directories, err := filepath.Glob(filepath.Join(keptDirectory, "format-*"))
@@ -160,6 +186,7 @@ func (n *node) checkLone(restored bool) {
 	equal(t, "the count of level 17", n.deferrals().Levels[16], broker.LevelCount{Scheduled: 2, LastTime: keptRounds[1].at.UnixMilli()})
 
 	for _, r := range keptRounds {
+		r.checkUnfinished(n)
 		r.checkTopics(n)
 		r.checkMessages(n)
 		r.checkGroups(n)
@@ -167,6 +194,7 @@ func (n *node) checkLone(restored bool) {
 		r.checkLeases(n)
 		r.checkAccess(n)
 		r.checkMirror(n)
+		r.checkHalted(n)
 		r.checkDeferred(n)
 	}
 	n.checkWhatFallsDue(restored)
@@ -224,6 +252,8 @@ func (r keptRound) checkTopics(n *node) {
 	equal(t, "the topic", fmt.Sprint(topic.ReadQueues, topic.WriteQueues, topic.Permission, topic.Ordered, topic.Settings),
 		"3 2 6 true map[retention.ms:-1 twinmq.index.record.keys:true]")
 	equal(t, "the view", n.bodies(r.of("paid")), "first")
+	equal(t, "the view by SQL", n.bodies(r.of("own")), "first")
+	equal(t, "all settings", fmt.Sprint(n.Topic(r.of("settings")).Settings), fmt.Sprint(firstTopicSettings))
 	equal(t, "the deleted topic", n.Topic(r.of("gone")), nil)
 	again := n.create(r.of("gone"), 1, nil)
 	n.produce(again.Name, "new")
@@ -251,6 +281,10 @@ func (r keptRound) checkMessages(n *node) {
 	equal(t, "the native message", fmt.Sprint(native.Offset, native.Codec == broker.BodyZlib, native.Flag, native.ReconsumeTimes, native.BornTime, native.BornHost), "3 true 5 2 42 192.0.2.1:5")
 	equal(t, "its store time", native.StoreTime, r.at.UnixMilli())
 	equal(t, "the number with its tag", len(n.pulled(name, filterOf(t, "TAG", "Unpaid"))), 1)
+
+	n.expectValues(r.of("packed"), []string{"lz4", "zstd"})
+	packed := n.pulled(r.of("packed"), nil)
+	equal(t, "the other codecs", [2]mapping.BodyCodec{packed[0].Codec, packed[1].Codec}, [2]mapping.BodyCodec{mapping.BodyLZ4, mapping.BodyZstd})
 
 	for _, found := range []string{n.foundBy(name, "record-key", false), n.foundBy(name, "FIRST", true)} {
 		equal(t, "a Kafka record by its key and id", found, "first")
@@ -312,6 +346,20 @@ func (r keptRound) checkTransactions(n *node, restored bool) {
 	equal(t, "its offset", staged.Offset, 77)
 }
 
+func (r keptRound) checkUnfinished(n *node) {
+	t, name := n.t, r.of("unfinished")
+	for id, phase := range map[string]broker.TransactionPhase{"committing": broker.TransactionCommitted, "aborting": broker.TransactionAborted} {
+		n.advanceUntil("the transaction has ended", 0, func() bool {
+			status, _, err := n.Transaction(t.Context(), r.of(id))
+			must(t, err)
+			return status.Phase == phase
+		})
+	}
+	n.advanceUntil("the committed half messages have come", 0, func() bool { return len(n.pulled(name, nil)) >= 3 })
+	equal(t, "what was left unfinished", strings.Join(slices.Sorted(slices.Values(n.visible(name))), ", "), "by a step, by a verdict, committing")
+	expectError(t, "a verdict after the step's", n.SettleByID(t.Context(), n.Topic(name), "rolled back", true), broker.ErrNotPending)
+}
+
 func (r keptRound) checkLeases(n *node) {
 	t, group := n.t, r.of("workers")
 	deliveries, err := n.Receive(t.Context(), r.receiving(n))
@@ -323,6 +371,7 @@ func (r keptRound) checkLeases(n *node) {
 	must(t, errors.Join(settlements[0].Err, err))
 	equal(t, "the letters that wait", shownValues(letters.Items), "[dead]")
 	equal(t, "the one that was sent back", n.bodies(broker.RetryPrefix+group), "redriven")
+	equal(t, "what is received while a message group is leased", r.receiveInOrder(n, "busy", "free"), "free#1")
 }
 
 func (r keptRound) checkAccess(n *node) {
@@ -347,7 +396,7 @@ func (r keptRound) checkMirror(n *node) {
 	standings, standingsError := n.Standings(t.Context(), topic)
 	own, err := n.OwnRun(topic.Queues[0], 0)
 	must(t, errors.Join(linksError, standingsError, err))
-	equal(t, "the link", links[r.of("link")], `{"from":"rocketmq://192.0.2.1:9876"}`)
+	equal(t, "the link", links[r.of("link")], r.link("link"))
 	equal(t, "the mirror", fmt.Sprint(*topic.Mirror), fmt.Sprint(broker.Mirror{
 		Link: r.of("link"), Wire: uint8(broker.RocketMQ), Phase: broker.Promoted, SourceID: "source", Settings: forEver,
 		Places: []broker.Place{{Broker: "broker-b", Queue: 3}}, PromotedAt: r.at.UnixMilli(),
@@ -357,6 +406,15 @@ func (r keptRound) checkMirror(n *node) {
 	equal(t, "its messages", n.bodies(topic.Name), "imported, returned, echoed")
 	equal(t, "the imported one's store time", n.pulled(topic.Name, nil)[0].StoreTime, 5000)
 	equal(t, "those that were not imported", own, broker.Run{From: 11, To: 13})
+}
+
+func (r keptRound) checkHalted(n *node) {
+	t, topic := n.t, n.Topic(r.of("halted"))
+	standings, err := n.Standings(t.Context(), topic)
+	must(t, err)
+	course := standings[topic.Queues[0]].Course
+	equal(t, "what the source has lost, and the last epoch copied", fmt.Sprint(course.Lost, course.Epoch, course.EpochKnown), "{1 2} 6 true")
+	equal(t, "the halted mirror", n.bodies(topic.Name), "held, lost")
 }
 
 func (r keptRound) checkDeferred(n *node) {

@@ -15,8 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
 	"github.com/twinmq/twinmq/internal/broker"
 	"github.com/twinmq/twinmq/internal/broker/auth"
+	"github.com/twinmq/twinmq/internal/broker/mapping"
+	"github.com/twinmq/twinmq/internal/broker/state"
 	"github.com/twinmq/twinmq/internal/rocketmqconfig"
 	"github.com/twinmq/twinmq/internal/vfs"
 	"github.com/twinmq/twinmq/internal/vfs/memfs"
@@ -109,9 +114,11 @@ func writeLone(t *testing.T, files map[string][]byte) {
 	n.start(rebooted)
 
 	keptRounds[0].write(n)
+	keptRounds[0].leaveUnfinished(n)
 	n.stop()
 	stopCheckpoints(n.files)
 	n.start(n.files)
+	keptRounds[0].checkUnfinished(n)
 	keptRounds[1].write(n)
 	idle = n.Topic("idle").Queues[0]
 	_, err = n.ResumeOffset(ctx, "released", idle, 0)
@@ -123,6 +130,8 @@ func writeLone(t *testing.T, files map[string][]byte) {
 		must(t, errors.Join(producersError, err))
 		return len(producers) == 0 && status == nil
 	})
+
+	keptRounds[1].leaveUnfinished(n)
 
 	var backup bytes.Buffer
 	must(t, n.Backup(&backup))
@@ -154,11 +163,14 @@ func (n *node) writeArchive() {
 func (r keptRound) write(n *node) {
 	n.moveTo(r.at)
 	r.writeMessages(n)
+	r.writeSettings(n)
+	r.writeBodies(n)
 	r.writeGroups(n)
 	r.writeTransactions(n)
 	r.writeLeases(n)
 	r.writeAccess(n)
 	r.writeMirror(n)
+	r.writeHalted(n)
 	r.writeDeferred(n) // last, since it moves the clock
 }
 
@@ -193,6 +205,21 @@ func (r keptRound) writeMessages(n *node) {
 	n.note(gone.Name, gone.Queues[0].MessageID(0))
 	must(t, errors.Join(n.DeleteTopic(ctx, gone.ID), n.PutValue(ctx, r.of("space"), "a", "1"), n.PutValue(ctx, r.of("space"), "b", "2"),
 		n.DeleteValue(ctx, r.of("space"), "a")))
+}
+
+func (r keptRound) writeSettings(n *node) {
+	n.create(r.of("settings"), 1, firstTopicSettings)
+	n.create(r.of("own"), 1, viewOf(r.of("orders"), "sql", "own = 'kept' AND TAGS = 'Paid'"))
+}
+
+func (r keptRound) writeBodies(n *node) {
+	n.create(r.of("packed"), 1, forEver)
+	var packed bytes.Buffer
+	packer := lz4.NewWriter(&packed)
+	_, err := packer.Write([]byte("lz4"))
+	must(n.t, errors.Join(err, packer.Close()))
+	n.send(r.of("packed"), broker.Message{Body: packed.Bytes(), Codec: mapping.BodyLZ4})
+	n.send(r.of("packed"), broker.Message{Body: zstd.EncodeTo(nil, []byte("zstd")), Codec: mapping.BodyZstd})
 }
 
 func (r keptRound) idempotentBatch(t *testing.T, producer int64) kafka.Batch {
@@ -243,6 +270,35 @@ func (r keptRound) writeTransactions(n *node) {
 	must(t, open.stage(r.of("staging"), queue, 77))
 }
 
+// leaveUnfinished leaves a committed half message that is not released, and two transactions that are ending.
+func (r keptRound) leaveUnfinished(n *node) {
+	t, ctx, to := n.t, n.t.Context(), place{r.of("unfinished"), 0}
+	n.StopWorkers()
+	topic := n.create(to.topic, 1, forEver)
+	for _, id := range []string{"by a verdict", "by a step", "rolled back"} {
+		n.act(to.topic, halfRecord(id, "twinmq-check-after", "20m"))
+	}
+	must(t, n.SettleByID(ctx, topic, "by a verdict", true))
+	committing, aborting := n.transactor(r.of("committing"), false), n.transactor(r.of("aborting"), false)
+	must(t, errors.Join(
+		committing.write(to, kafka.Record{Value: []byte("committing")}, actionRecord("commit", "by a step"), actionRecord("rollback", "rolled back")),
+		aborting.write(to, recordsOf("aborting")...),
+		n.DecideOutcome(ctx, committing.TransactionalID, state.Committing), n.DecideOutcome(ctx, aborting.TransactionalID, state.Aborting)))
+}
+
+// receiveInOrder sends a message of each message group, and returns what an ordered consumer then gets.
+func (r keptRound) receiveInOrder(n *node, groups ...string) string {
+	name := r.of("in-order")
+	for _, group := range groups {
+		n.send(name, broker.Message{Body: []byte(group), Properties: propertiesOf("__SHARDINGKEY", group)})
+	}
+	asked := r.receiving(n)
+	asked.Group, asked.Queues, asked.Ordered = name, n.Topic(name).Queues, true
+	deliveries, err := n.Receive(n.t.Context(), asked)
+	must(n.t, err)
+	return listed(deliveries)
+}
+
 func (r keptRound) receiving(n *node) broker.Receiving {
 	return broker.Receiving{
 		Group: r.of("workers"), Wire: broker.RocketMQ, Queues: n.Topic(r.of("jobs")).Queues, MaxMessages: 10, MaxBytes: 1 << 20, Invisibility: time.Hour,
@@ -250,7 +306,7 @@ func (r keptRound) receiving(n *node) broker.Receiving {
 	}
 }
 
-// writeLeases leaves two leases, a dead letter and another that has been sent back.
+// writeLeases leaves two leases, a dead letter, another that has been sent back, and a lease of a message group.
 func (r keptRound) writeLeases(n *node) {
 	t, ctx, group := n.t, n.t.Context(), r.of("workers")
 	n.create(r.of("jobs"), 1, forEver)
@@ -261,6 +317,8 @@ func (r keptRound) writeLeases(n *node) {
 	must(t, errors.Join(n.Reject(ctx, group, deliveries[2].Receipt()), n.Reject(ctx, group, deliveries[3].Receipt())))
 	_, err = n.Redrive(ctx, n.Topic(broker.DeadLetterPrefix+group), anyMessage, broker.Bookmark{}, 1)
 	must(t, err)
+	n.create(r.of("in-order"), 1, forEver)
+	equal(t, "what is leased in order", r.receiveInOrder(n, "busy"), "busy#1")
 }
 
 func (r keptRound) writeAccess(n *node) {
@@ -282,7 +340,7 @@ func (r keptRound) writeAccess(n *node) {
 // writeMirror leaves a mirror that has been promoted, rolled back and promoted again.
 func (r keptRound) writeMirror(n *node) {
 	t, ctx := n.t, n.t.Context()
-	must(t, n.PutLink(ctx, r.of("link"), `{"from":"rocketmq://192.0.2.1:9876"}`))
+	must(t, n.PutLink(ctx, r.of("link"), r.link("link")))
 	topic, err := n.PutMirror(ctx, broker.MirrorSpec{
 		Name: r.of("mirror"), Link: r.of("link"), Wire: broker.RocketMQ, SourceID: "source", Places: []broker.Place{{Broker: "broker-b", Queue: 3}}, Settings: forEver,
 	})
@@ -297,6 +355,21 @@ func (r keptRound) writeMirror(n *node) {
 		n.NoteReturned(ctx, queue, 12, []broker.Echo{{Run: broker.Run{From: 11, To: 13}, Here: 11}}), n.FinishReturn(ctx, topic, []int64{12}), n.Promote(ctx, topics, nil)))
 	n.produce(topic.Name, "echoed")
 	must(t, n.NoteReturned(ctx, queue, 13, []broker.Echo{{Run: broker.Run{From: 20, To: 21}, Here: 12}}))
+}
+
+// writeHalted leaves a mirror whose source has lost what was copied, and a link that is stopped.
+func (r keptRound) writeHalted(n *node) {
+	t, ctx := n.t, n.t.Context()
+	must(t, errors.Join(n.PutLink(ctx, r.of("kafka"), r.link("kafka")), n.PutLink(ctx, r.of("stopped"), r.link("stopped"))))
+	topic, err := n.PutMirror(ctx, broker.MirrorSpec{Name: r.of("halted"), Link: r.of("kafka"), Wire: broker.Kafka, Places: []broker.Place{{}}, Settings: forEver})
+	must(t, err)
+	batch := batchOf(kafka.NoProducer, 5000, recordsOf("held", "lost")...)
+	header := batch.Header()
+	header.LeaderEpoch = 6
+	batch.Seal(header)
+	_, committed, err := n.Import(topic.Queues[0], &broker.SourcePage{Next: 2, End: 2, Batches: []kafka.Batch{batch}})
+	n.settled(committed, err)
+	must(t, n.NoteLost(ctx, topic.Queues[0], broker.Run{From: 1, To: 2}))
 }
 
 // mixedBatch is not stored as it was sent, so its sequence takes a fact of its own.

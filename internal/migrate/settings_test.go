@@ -1,7 +1,9 @@
 package migrate
 
 import (
+	"encoding/json"
 	"errors"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -41,5 +43,32 @@ func TestALinkThatCannotBeResumedShowsWhy(t *testing.T) {
 	}
 	if list, err = m.List(t.Context()); err != nil || len(list) != 1 || list[0].Problem != "" {
 		t.Errorf("once it is replaced the list is %+v, %v", list, err)
+	}
+}
+
+// No manager is opened, so no source is called.
+func TestTheLinksOfKeptDataAreDecoded(t *testing.T) {
+	directory := t.TempDir()
+	if err := os.CopyFS(directory, os.DirFS("../broker/testdata/kept/format-1/lone")); err != nil {
+		t.Fatal(err)
+	}
+	links, err := brokertest.Open(t, broker.Options{DataDir: directory, SegmentSize: 16 << 10}).Links(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	const url = "kafka://192.0.2.1:9092"
+	for _, round := range []string{"-checkpoint", "-log"} {
+		for _, want := range []settings{
+			{NewMigration: adminapi.NewMigration{Name: "link" + round, From: adminapi.Source{URL: "rocketmq://192.0.2.1:9876"}, Topics: []string{"mirror-.*"}}},
+			{NewMigration: adminapi.NewMigration{Name: "stopped" + round, From: adminapi.Source{URL: url}, Topics: []string{"a", "b"}}, Stopped: true},
+			{NewMigration: adminapi.NewMigration{Name: "kafka" + round, Topics: []string{"halted-.*"}, BytesPerSecond: 1 << 20, From: adminapi.Source{
+				URL: url, User: "user", Password: "password", Mechanism: "plain", TLS: true, CA: "ca", Cert: "cert", Key: "key",
+			}}},
+		} {
+			got, err := decodeSettings(links[want.Name])
+			if written, _ := json.Marshal(want); err != nil || !reflect.DeepEqual(got, want) || string(written) != links[want.Name] {
+				t.Errorf("%s is decoded as %+v, %v, and would now be stored as %s", links[want.Name], got, err, written)
+			}
+		}
 	}
 }
