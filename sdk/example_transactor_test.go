@@ -12,14 +12,18 @@ import (
 // ledger stands for a database.
 type ledger struct{ payments sync.Map }
 
+// insert fails if the key has a row, as under a primary key.
 func (l *ledger) insert(_ context.Context, key string) error {
-	l.payments.Store(key, true)
+	if _, taken := l.payments.LoadOrStore(key, true); taken {
+		return fmt.Errorf("the payment %s is settled already", key)
+	}
 	return nil
 }
 
-func (l *ledger) has(_ context.Context, key string) (bool, error) {
-	_, found := l.payments.Load(key)
-	return found, nil
+// paidOrVoid gives a key that has no row a void one.
+func (l *ledger) paidOrVoid(_ context.Context, key string) (paid bool, err error) {
+	row, _ := l.payments.LoadOrStore(key, false)
+	return row == true, nil
 }
 
 func ExampleTransactor_Send() {
@@ -29,7 +33,8 @@ func ExampleTransactor_Send() {
 
 	// BEGIN sdk-transactor
 	payments := client.Transactor("pay", func(ctx context.Context, m sdk.Message) (sdk.Verdict, error) {
-		if paid, err := database.has(ctx, m.Key); !paid {
+		// A missing payment is recorded as void, so an insert that is still under way elsewhere fails.
+		if paid, err := database.paidOrVoid(ctx, m.Key); !paid {
 			return sdk.Rollback, err // with an error, the broker asks again
 		}
 		return sdk.Commit, nil
