@@ -125,9 +125,7 @@ func TestGRPCFailover(t *testing.T) {
 	for _, way := range []string{"direct", "proxy"} {
 		t.Run(way, func(t *testing.T) {
 			nodes := harness.StartTwinMQGroup(t, "")
-			cluster, err := adminapi.GetCluster.Call(t.Context(), nodes[0].As("admin"), adminapi.Empty{})
-			must(t, err)
-			leader := nodes[cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(node adminapi.Node) bool { return node.Role == "leader" })].ID-1]
+			leader := leaderOf(t, nodes)
 			var followers []string
 			for _, node := range nodes {
 				if node != leader {
@@ -145,6 +143,13 @@ func TestGRPCFailover(t *testing.T) {
 			d.call("close", fields{"name": "survivor"}, nil)
 		})
 	}
+}
+
+func leaderOf(t *testing.T, nodes []*harness.TwinMQ) *harness.TwinMQ {
+	t.Helper()
+	cluster, err := adminapi.GetCluster.Call(t.Context(), nodes[0].As("admin"), adminapi.Empty{})
+	must(t, err)
+	return nodes[cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(node adminapi.Node) bool { return node.Role == "leader" })].ID-1]
 }
 
 func TestGRPCProxy(t *testing.T) {

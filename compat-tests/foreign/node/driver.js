@@ -52,7 +52,7 @@ function connect(settings = {}) {
   const { "client.id": clientId, ...others } = settings;
   if (Object.keys(others).length > 0) throw new Error(`unknown settings ${Object.keys(others)}`);
   return new kafkajs.Kafka({
-    brokers: process.argv.slice(2),
+    brokers: process.argv.slice(2).flatMap((list) => list.split(",")),
     clientId,
     connectionTimeout: 30_000,
     retry: { initialRetryTime: 100, maxRetryTime: 500, retries: 100 },

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 
 import kafka
-from kafka.errors import KafkaConnectionError
+from kafka.errors import KafkaConnectionError, NodeNotReadyError
 
 import driver
 from driver import Arguments, Header, Message, Receipt
@@ -118,7 +118,11 @@ def create_topic(address: str, arguments: Arguments) -> None:
 
 def committed(address: str, arguments: Arguments) -> list[int]:
     partitions = [kafka.TopicPartition(arguments["topic"], index) for index in range(arguments["partitions"])]
-    offsets = _admin(address).list_group_offsets({arguments["group"]: partitions})[arguments["group"]]
+    try:
+        offsets = _admin(address).list_group_offsets({arguments["group"]: partitions})[arguments["group"]]
+    except NodeNotReadyError:
+        _admin.cache_clear()  # The admin client keeps asking a coordinator that has died.
+        raise
     return [offsets[partition].offset if partition in offsets else -1 for partition in partitions]
 
 
