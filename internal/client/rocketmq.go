@@ -20,6 +20,7 @@ var (
 	rocketmqTopicName = regexp.MustCompile(`^[A-Za-z0-9%|_-]+$`)
 
 	errNoOffset = errors.New("no offset is stored")
+	errNoMaster = fmt.Errorf("%w: the topic's broker has no master", remote.ErrUnavailable) // as in an election
 )
 
 // rocketmqClient sends its own requests over the SDK's connections. An sdk.Client would not do: it
@@ -35,7 +36,7 @@ func dialRocketMQ(ctx context.Context, target Target) (*rocketmqClient, error) {
 		return nil, errors.New("not a legal RocketMQ topic name: use letters, digits, '_', '-', '|' and '%', which stands for Kafka's '.'")
 	}
 	client := &rocketmqClient{target: target}
-	return client, client.persist(ctx, target.Addr, 0, func(ctx context.Context) (err error) {
+	return client, client.persist(ctx, func(ctx context.Context) (err error) {
 		client.Cluster, err = remote.Open(ctx, remote.Config{
 			NameServers: []string{target.Addr}, ClientID: clientName + "@" + rand.Text(), ProducerGroup: clientName,
 			Dial: target.Login.Dial, RequestTimeout: target.Timeout, RefreshInterval: 30 * time.Second,
@@ -49,24 +50,45 @@ func (c *rocketmqClient) master(of sdk.MessageQueue) string {
 	return c.Address(of.BrokerName, rocketmq.MasterID)
 }
 
-// persist repeats an attempt that is safe to repeat, which so survives a restart of the server at addr.
+// repeat makes an attempt that is safe to repeat until a server answers, and so survives its restart.
 // hold is how long the attempt allows that server to wait.
-func (c *rocketmqClient) persist(ctx context.Context, addr string, hold time.Duration, attempt func(context.Context) error) error {
+func (c *rocketmqClient) repeat(ctx context.Context, hold time.Duration, attempt func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, c.target.Timeout+hold)
 	defer cancel()
 	for {
 		if err := attempt(limited); !errors.Is(err, remote.ErrUnavailable) || pause(limited, retryPause) != nil {
-			return c.explain(ctx, addr, err)
+			return err
 		}
 	}
+}
+
+// persist repeats an attempt at the name server.
+func (c *rocketmqClient) persist(ctx context.Context, attempt func(context.Context) error) error {
+	return c.explain(ctx, c.target.Addr, c.repeat(ctx, 0, attempt))
+}
+
+// persistAtMaster makes each attempt at the queue's master of that moment, and so follows a failover.
+func (c *rocketmqClient) persistAtMaster(ctx context.Context, of sdk.MessageQueue, hold time.Duration, attempt func(context.Context, string) error) error {
+	addr := c.target.Addr
+	err := c.repeat(ctx, hold, func(ctx context.Context) (err error) {
+		if master := c.master(of); master == "" {
+			err = errNoMaster
+		} else {
+			addr, err = master, attempt(ctx, master)
+		}
+		if errors.Is(err, remote.ErrUnavailable) {
+			c.RefreshSoon() // the periodic refresh may come after the timeout
+		}
+		return err
+	})
+	return c.explain(ctx, addr, err)
 }
 
 // query persists in a request about a queue, until its reply is ReplyOK or one of accepted.
 func (c *rocketmqClient) query(ctx context.Context, about sdk.MessageQueue, request *rocketmq.Command, hold time.Duration,
 	accepted ...rocketmq.Code,
 ) (reply *rocketmq.Command, err error) {
-	addr := c.master(about)
-	err = c.persist(ctx, addr, hold, func(ctx context.Context) (err error) {
+	err = c.persistAtMaster(ctx, about, hold, func(ctx context.Context, addr string) (err error) {
 		if reply, err = c.CallHeld(ctx, addr, request, hold); err != nil || slices.Contains(accepted, reply.Code) {
 			return err
 		}
@@ -94,7 +116,7 @@ func (c *rocketmqClient) explain(ctx context.Context, addr string, err error) er
 // queues returns those of a topic's queues that have the permission and a master, in the order in which
 // RocketMQ's clients share them out. There is at least one.
 func (c *rocketmqClient) queues(ctx context.Context, topic string, permission int) (queues []sdk.MessageQueue, err error) {
-	err = c.persist(ctx, c.target.Addr, 0, func(ctx context.Context) error {
+	err = c.persist(ctx, func(ctx context.Context) error {
 		route, err := c.Refresh(ctx, topic)
 		if err != nil {
 			return err
@@ -110,7 +132,7 @@ func (c *rocketmqClient) queues(ctx context.Context, topic string, permission in
 		}
 		masterless := func(broker rocketmq.BrokerData) bool { return broker.Addresses[rocketmq.MasterID] == "" }
 		if len(queues) == 0 && slices.ContainsFunc(route.Brokers, masterless) {
-			return fmt.Errorf("%w: the topic's broker has no master", remote.ErrUnavailable) // as in an election
+			return errNoMaster
 		}
 		return nil
 	})

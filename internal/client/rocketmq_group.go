@@ -32,8 +32,7 @@ func (m *groupMember) share(ctx context.Context, queues []sdk.MessageQueue) ([]s
 		if each.QueueID > 0 {
 			continue // once for each broker
 		}
-		addr := m.client.master(each)
-		if err := m.client.persist(ctx, addr, 0, func(ctx context.Context) error { return m.client.HeartbeatTo(ctx, addr) }); err != nil {
+		if err := m.client.persistAtMaster(ctx, each, 0, m.client.HeartbeatTo); err != nil {
 			return nil, err
 		}
 	}
