@@ -55,7 +55,7 @@ func removeNode(a *admin, arguments []string) error {
 		err = a.confirm("remove node %d from its group", named.Node)
 	}
 	if err == nil {
-		_, err = adminapi.RemoveNode.Call(a.ctx, a.api, named)
+		_, err = adminapi.RemoveNode.Call(a.ctx, a.api, adminapi.Removal(named))
 	}
 	if err != nil {
 		return err

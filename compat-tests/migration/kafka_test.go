@@ -192,6 +192,6 @@ func requireOpenTransactionBlocks(t *testing.T, o *operator, source string) {
 	require.NoError(t, client.BeginTransaction())
 	require.NoError(t, client.ProduceSync(scenario.Context(t), kafkatest.Records("payments", "aborted")...).FirstErr())
 	o.shows("promote shop --quiet-period 0 --dry-run", `payments: open transactions: 1 `)
-	o.fails("promote shop --quiet-period 0", `orders +mirroring +-`, `payments +mirroring +open_transactions`)
+	o.fails("promote shop --quiet-period 0", `orders +mirroring +-`, `payments +mirroring +open-transactions`)
 	require.NoError(t, client.EndTransaction(scenario.Context(t), kgo.TryAbort))
 }

@@ -111,7 +111,7 @@ type TopicStep struct {
 
 // Obstacle is why a step is refused.
 type Obstacle struct {
-	Kind    string `json:"kind" jsonschema:"One of stray_producers, lag, open_transactions, pending, partitions and source. More may be added."`
+	Kind    string `json:"kind" jsonschema:"One of stray-producers, lag, open-transactions, pending, partitions and source. More may be added."`
 	Message string `json:"message"`
 }
 

@@ -43,7 +43,7 @@ var (
 	GetOpenAPI   = define[Empty, map[string]any]("getOpenAPI", http.MethodGet, "/openapi.json", "This description")
 	GetCluster   = define[Empty, Cluster]("getCluster", http.MethodGet, "/cluster", "The nodes, their health, and totals")
 	GetListeners = define[Empty, Listeners]("getListeners", http.MethodGet, "/listeners", "The addresses that this node listens on")
-	RemoveNode   = define[NodeName, Empty]("removeNode", http.MethodPost, "/cluster/remove", "Take a node out of the group")
+	RemoveNode   = define[Removal, Empty]("removeNode", http.MethodPost, "/cluster/remove", "Take a node out of the group")
 	TransferLead = define[NodeName, Empty]("transferLead", http.MethodPost, "/cluster/transfer", "Have another node lead the group")
 
 	ListTopics     = define[TopicQuery, Page[Topic]]("listTopics", http.MethodGet, "/topics", "Topics and views, by name")
@@ -132,33 +132,33 @@ func (e *Error) Error() string { return e.Message }
 
 // The codes of errors.
 const (
-	CodeInvalidRequest   = "invalid_request"
-	CodeInvalidFilter    = "invalid_filter"
-	CodeInvalidSetting   = "invalid_setting"
-	CodeNotAuthenticated = "not_authenticated"
-	CodeNotAuthorized    = "not_authorized"
-	CodeNotPermitted     = "not_permitted"
-	CodeCrossSite        = "cross_site"
-	CodeUnknownHost      = "unknown_host"
-	CodeUnknownRoute     = "unknown_route"
-	CodeUnknownTopic     = "unknown_topic"
-	CodeUnknownPartition = "unknown_partition"
-	CodeUnknownGroup     = "unknown_group"
-	CodeUnknownMessage   = "unknown_message"
-	CodeUnknownUser      = "unknown_user"
-	CodeUserExists       = "user_exists"
-	CodeUnknownMigration = "unknown_migration"
-	CodeTopicMirrored    = "topic_mirrored"
-	CodeSourceFails      = "source_fails"
-	CodeWrongMethod      = "wrong_method"
-	CodeTopicExists      = "topic_exists"
-	CodeTopicHasViews    = "topic_has_views"
-	CodeGroupActive      = "group_active"
-	CodeNotPending       = "not_pending"
-	CodeClusterRefuses   = "cluster_refuses"
-	CodeLimitReached     = "limit_reached"
-	CodeTooLarge         = "too_large"
-	CodeNotJSON          = "not_json"
+	CodeInvalidRequest   = "invalid-request"
+	CodeInvalidFilter    = "invalid-filter"
+	CodeInvalidSetting   = "invalid-setting"
+	CodeNotAuthenticated = "not-authenticated"
+	CodeNotAuthorized    = "not-authorized"
+	CodeNotPermitted     = "not-permitted"
+	CodeCrossSite        = "cross-site"
+	CodeUnknownHost      = "unknown-host"
+	CodeUnknownRoute     = "unknown-route"
+	CodeUnknownTopic     = "unknown-topic"
+	CodeUnknownPartition = "unknown-partition"
+	CodeUnknownGroup     = "unknown-group"
+	CodeUnknownMessage   = "unknown-message"
+	CodeUnknownUser      = "unknown-user"
+	CodeUserExists       = "user-exists"
+	CodeUnknownMigration = "unknown-migration"
+	CodeTopicMirrored    = "topic-mirrored"
+	CodeSourceFails      = "source-fails"
+	CodeWrongMethod      = "wrong-method"
+	CodeTopicExists      = "topic-exists"
+	CodeTopicHasViews    = "topic-has-views"
+	CodeGroupActive      = "group-active"
+	CodeNotPending       = "not-pending"
+	CodeClusterRefuses   = "cluster-refuses"
+	CodeLimitReached     = "limit-reached"
+	CodeTooLarge         = "too-large"
+	CodeNotJSON          = "not-json"
 	CodeInternal         = "internal"
 	CodeUnavailable      = "unavailable"
 )

@@ -29,6 +29,12 @@ type Node struct {
 	Listeners  Listeners `json:"listeners"`
 }
 
+// The roles of nodes.
+const NodeAlone, NodeLeader, NodeFollower, NodeLearner = "alone", "leader", "follower", "learner"
+
+// When a node syncs its log.
+const FlushAsync, FlushSync = "async", "sync"
+
 // Listeners has the HOST:PORT that each listener is bound to, or in a group is reached at, unless it is off.
 type Listeners struct {
 	Kafka   []string `json:"kafka,omitempty"`
@@ -42,6 +48,11 @@ type Listeners struct {
 // NodeName names a node of the group.
 type NodeName struct {
 	Node int32 `json:"node,omitempty" jsonschema:"A transfer without one chooses the node that is furthest on."`
+}
+
+// Removal names the node that is to leave the group.
+type Removal struct {
+	Node int32 `json:"node"`
 }
 
 // TopicName names a topic, in either wire's form.

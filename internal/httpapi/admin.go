@@ -245,7 +245,11 @@ func readRequest(response http.ResponseWriter, asked *http.Request, route admina
 	}
 	if err == nil {
 		_ = control.SetReadDeadline(time.Time{}) // or it would cancel a slow operation
-		err = adminapi.DecodeStrictly(bytes.TrimPrefix(body, []byte("\ufeff")), request)
+		body = bytes.TrimPrefix(body, []byte("\ufeff"))
+		err = adminapi.DecodeStrictly(body, request)
+	}
+	if err == nil {
+		err = route.CheckRequired(body)
 	}
 	if err != nil {
 		return invalid("cannot read the body: %v; %s%s describes it", err, adminapi.Prefix, adminapi.GetOpenAPI.Path)

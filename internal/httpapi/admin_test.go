@@ -255,51 +255,51 @@ func TestRefusalsHaveACodeAndAWayOut(t *testing.T) {
 	n.accepts("POST /topics \ufeff" + `{"name":"paid","settings":{"twinmq.view.of":"orders","twinmq.view.tag":"Paid"}}` + "\r\n")
 	n.EnterGroup("busy", broker.Member{ID: "m-1", ClientID: "app-1", SessionTimeout: time.Minute})
 	for _, test := range [][3]string{
-		{"GET /nothing", "unknown_route", "openapi.json"},
-		{"PUT /topics/orders", "wrong_method", "GET, PATCH, DELETE"},
-		{"GET /topics?limt=1", "invalid_request", "takes contains, cursor, internal, limit, prefix"},
-		{"GET /topics?limit=1001", "invalid_request", "from 1 to 1000"},
-		{"GET /topics?limit=ten", "invalid_request", `limit cannot be "ten"`},
-		{"GET /topics?limit=1&limit=2", "invalid_request", "2 times"},
-		{"GET /topics?cursor=x", "invalid_request", "start again"},
-		{"GET /topics/order", "unknown_topic", "list of topics"},
-		{`POST /topics {"name":"orders"}`, "topic_exists", "alter it"},
-		{`POST /topics {"name":"a/b"}`, "invalid_request", "only ASCII letters"},
-		{`POST /topics {"name":"a","partitions":0}`, "invalid_request", "1 to 200000"},
-		{`POST /topics {"name":"a","partitions":"2"}`, "invalid_request", `"partitions" cannot be a JSON string`},
-		{`POST /topics {"name":"a"} {"name":"b"}`, "invalid_request", "more follows"},
-		{`POST /topics {"name":"a","settings":{"colour":"red"}}`, "invalid_setting", "colour"},
-		{`POST /topics {"name":"` + strings.Repeat("a", maxBodyBytes) + `"}`, "too_large", "at most"},
-		{`PATCH /topics/orders {"partitions":1}`, "invalid_request", "cannot lose any"},
-		{`PATCH /topics/orders {"settings":{"retention":null}}`, "invalid_setting", "no setting"},
-		{"DELETE /topics/orders", "topic_has_views", "paid"},
-		{"DELETE /topics/paid?dryRun=true", "invalid_request", "takes no query"},
-		{"GET /topics/orders/messages?partition=2", "unknown_partition", "from 0"},
-		{"GET /topics/orders/messages?partition=-1", "invalid_request", "from 0"},
-		{"GET /topics/orders/messages?sql=a%3D", "invalid_filter", "column 3"},
-		{"GET /topics/orders/messages?since=2030-01-31T09:00:00+01:00", "invalid_request", "%2B"},
-		{"GET /topics/orders/messages?indexed=true", "invalid_request", "ids and keys"},
-		{"GET /messages/12", "unknown_message", "search"},
-		{"GET /messages/x", "invalid_request", "no offset id"},
-		{"GET /groups/none/offsets", "unknown_group", "list of groups"},
-		{"DELETE /groups/busy", "group_active", "app-1"},
-		{`POST /groups/busy/reset {"topic":"orders","to":"end"}`, "group_active", "stop them"},
-		{`POST /groups/idle/reset {"topic":"orders","to":"end","dry_run":true}`, "invalid_request", `unknown field "dry_run"`},
-		{`POST /groups/idle/reset?dryRun=true {"topic":"orders","to":"end"}`, "invalid_request", "takes no query"},
-		{`POST /groups/idle/reset {"topic":"orders","to":"5"}`, "invalid_request", "0 to 0"},
-		{`POST /groups/idle/reset {"topic":"orders"}`, "invalid_request", "start, end"},
-		{"GET /groups/idle", "unknown_group", "idle"},
-		{`POST /timers/cancel {"topic":"orders"}`, "invalid_request", "either id or offsetId"},
-		{`POST /timers/cancel {"topic":"orders","id":"x"}`, "not_pending", "still pending"},
-		{`POST /halves/commit {"topic":"paid","id":"x"}`, "not_permitted", "its source"},
-		{"POST /dead-letters/none/redrive {}", "unknown_group", "none"},
+		{"GET /nothing", "unknown-route", "openapi.json"},
+		{"PUT /topics/orders", "wrong-method", "GET, PATCH, DELETE"},
+		{"GET /topics?limt=1", "invalid-request", "takes contains, cursor, internal, limit, prefix"},
+		{"GET /topics?limit=1001", "invalid-request", "from 1 to 1000"},
+		{"GET /topics?limit=ten", "invalid-request", `limit cannot be "ten"`},
+		{"GET /topics?limit=1&limit=2", "invalid-request", "2 times"},
+		{"GET /topics?cursor=x", "invalid-request", "start again"},
+		{"GET /topics/order", "unknown-topic", "list of topics"},
+		{`POST /topics {"name":"orders"}`, "topic-exists", "alter it"},
+		{`POST /topics {"name":"a/b"}`, "invalid-request", "only ASCII letters"},
+		{`POST /topics {"name":"a","partitions":0}`, "invalid-request", "1 to 200000"},
+		{`POST /topics {"name":"a","partitions":"2"}`, "invalid-request", `"partitions" cannot be a JSON string`},
+		{`POST /topics {"name":"a"} {"name":"b"}`, "invalid-request", "more follows"},
+		{`POST /topics {"name":"a","settings":{"colour":"red"}}`, "invalid-setting", "colour"},
+		{`POST /topics {"name":"` + strings.Repeat("a", maxBodyBytes) + `"}`, "too-large", "at most"},
+		{`PATCH /topics/orders {"partitions":1}`, "invalid-request", "cannot lose any"},
+		{`PATCH /topics/orders {"settings":{"retention":null}}`, "invalid-setting", "no setting"},
+		{"DELETE /topics/orders", "topic-has-views", "paid"},
+		{"DELETE /topics/paid?dryRun=true", "invalid-request", "takes no query"},
+		{"GET /topics/orders/messages?partition=2", "unknown-partition", "from 0"},
+		{"GET /topics/orders/messages?partition=-1", "invalid-request", "from 0"},
+		{"GET /topics/orders/messages?sql=a%3D", "invalid-filter", "column 3"},
+		{"GET /topics/orders/messages?since=2030-01-31T09:00:00+01:00", "invalid-request", "%2B"},
+		{"GET /topics/orders/messages?indexed=true", "invalid-request", "ids and keys"},
+		{"GET /messages/12", "unknown-message", "search"},
+		{"GET /messages/x", "invalid-request", "no offset id"},
+		{"GET /groups/none/offsets", "unknown-group", "list of groups"},
+		{"DELETE /groups/busy", "group-active", "app-1"},
+		{`POST /groups/busy/reset {"topic":"orders","to":"end"}`, "group-active", "stop them"},
+		{`POST /groups/idle/reset {"topic":"orders","to":"end","dry_run":true}`, "invalid-request", `unknown field "dry_run"`},
+		{`POST /groups/idle/reset?dryRun=true {"topic":"orders","to":"end"}`, "invalid-request", "takes no query"},
+		{`POST /groups/idle/reset {"topic":"orders","to":"5"}`, "invalid-request", "0 to 0"},
+		{`POST /groups/idle/reset {"topic":"orders","to":""}`, "invalid-request", "start, end"},
+		{"GET /groups/idle", "unknown-group", "idle"},
+		{`POST /timers/cancel {"topic":"orders"}`, "invalid-request", "either id or offsetId"},
+		{`POST /timers/cancel {"topic":"orders","id":"x"}`, "not-pending", "still pending"},
+		{`POST /halves/commit {"topic":"paid","id":"x"}`, "not-permitted", "its source"},
+		{"POST /dead-letters/none/redrive {}", "unknown-group", "none"},
 	} {
 		n.refuses(test[0], test[1], test[2])
 	}
 	n.server.Detach()
 	n.refuses("GET /cluster", "unavailable", "stopping")
 
-	for awaits, want := range map[bool][2]string{true: {"unavailable", "starting"}, false: {"unknown_route", "name server"}} {
+	for awaits, want := range map[bool][2]string{true: {"unavailable", "starting"}, false: {"unknown-route", "name server"}} {
 		_, n.api.URL = serve(t, Options{AwaitsBroker: awaits})
 		n.refuses("GET /cluster", want[0], want[1])
 	}
@@ -322,20 +322,20 @@ func TestAClientWaitsForABrokerThatIsStarting(t *testing.T) {
 func TestAWebPageCannotDriveTheAPI(t *testing.T) {
 	n := startNode(t)
 	const create = `POST /topics {"name":"orders"}`
-	n.refuses(create, "cross_site", "another site", "Sec-Fetch-Site", "cross-site")
-	n.refuses(create, "cross_site", "another site", "Sec-Fetch-Site", "same-site")
-	n.refuses(create, "cross_site", "another site", "Origin", "http://page.example")
-	n.refuses(create, "cross_site", "another site", "Origin", "null")
-	n.refuses("GET /backup", "cross_site", "another site", "Sec-Fetch-Site", "cross-site")
-	n.refuses("GET /topics", "cross_site", "another site", "Origin", "http://page.example")
+	n.refuses(create, "cross-site", "another site", "Sec-Fetch-Site", "cross-site")
+	n.refuses(create, "cross-site", "another site", "Sec-Fetch-Site", "same-site")
+	n.refuses(create, "cross-site", "another site", "Origin", "http://page.example")
+	n.refuses(create, "cross-site", "another site", "Origin", "null")
+	n.refuses("GET /backup", "cross-site", "another site", "Sec-Fetch-Site", "cross-site")
+	n.refuses("GET /topics", "cross-site", "another site", "Origin", "http://page.example")
 	n.accepts("GET /topics", "Sec-Fetch-Site", "none")
 	for _, simple := range []string{"", "text/plain", "text/plain; application/json", "application/x-www-form-urlencoded", "multipart/form-data"} {
-		n.refuses(create, "not_json", "Content-Type", "Content-Type", simple)
+		n.refuses(create, "not-json", "Content-Type", "Content-Type", simple)
 	}
 	// After DNS rebinding a page is of the same origin, and can read too.
 	for _, host := range []string{"page.example:9880", "localhost.page.example", "127.0.0.1.page.example", "."} {
-		n.refuses(create, "unknown_host", "--http-allow-host", "Host", host, "Sec-Fetch-Site", "same-origin")
-		n.refuses("GET /topics", "unknown_host", "--http-allow-host", "Host", host)
+		n.refuses(create, "unknown-host", "--http-allow-host", "Host", host, "Sec-Fetch-Site", "same-origin")
+		n.refuses("GET /topics", "unknown-host", "--http-allow-host", "Host", host)
 	}
 	if n.Topic("orders") != nil {
 		t.Fatal("a refused request created the topic")

@@ -39,11 +39,11 @@ func (b *Backend) cluster(ctx context.Context, _ adminapi.Empty) (adminapi.Clust
 func (b *Backend) nodes(startedAt int64) (nodes []adminapi.Node) {
 	options := b.Broker.Options()
 	self := adminapi.Node{
-		ID: options.NodeID, BrokerName: b.BrokerName, Role: "alone", StartedAt: timeOf(startedAt), Flush: "async",
+		ID: options.NodeID, BrokerName: b.BrokerName, Role: adminapi.NodeAlone, StartedAt: timeOf(startedAt), Flush: adminapi.FlushAsync,
 		DiskUse: b.Broker.DiskUse(), Listeners: b.Listeners,
 	}
 	if options.SyncFlush {
-		self.Flush = "sync"
+		self.Flush = adminapi.FlushSync
 	}
 	if problem := b.Broker.Writable(); problem != nil {
 		self.Problem = problem.Error()
@@ -54,14 +54,14 @@ func (b *Backend) nodes(startedAt int64) (nodes []adminapi.Node) {
 	}
 	for _, member := range view.Members {
 		node := adminapi.Node{
-			ID: member.Node, BrokerName: b.BrokerName, Role: "learner", Lag: int64(member.Lag), Rack: member.Rack,
-			StartedAt: timeOf(member.StartedAt), Flush: "sync", DiskUse: member.DiskUse, Problem: member.Problem,
+			ID: member.Node, BrokerName: b.BrokerName, Role: adminapi.NodeLearner, Lag: int64(member.Lag), Rack: member.Rack,
+			StartedAt: timeOf(member.StartedAt), Flush: adminapi.FlushSync, DiskUse: member.DiskUse, Problem: member.Problem,
 			Listeners: adminapi.Listeners{Kafka: member.Kafka, Namesrv: member.Namesrv, Broker: member.Broker, GRPC: member.GRPC, HTTP: member.HTTP, Peer: member.Address},
 		}
 		if member.Node == view.Leader {
-			node.Role = "leader"
+			node.Role = adminapi.NodeLeader
 		} else if member.Voter {
-			node.Role = "follower"
+			node.Role = adminapi.NodeFollower
 		}
 		switch {
 		case member.Node == self.ID:
@@ -81,7 +81,7 @@ func (b *Backend) listeners(context.Context, adminapi.Empty) (adminapi.Listeners
 	return b.Listeners, nil
 }
 
-func (b *Backend) removeNode(ctx context.Context, named adminapi.NodeName) (adminapi.Empty, error) {
+func (b *Backend) removeNode(ctx context.Context, named adminapi.Removal) (adminapi.Empty, error) {
 	return adminapi.Empty{}, b.Broker.RemoveNode(ctx, named.Node)
 }
 

@@ -66,8 +66,8 @@ func TestTheConsolesRoutesNameWhatIsWrong(t *testing.T) {
 		{"GET /topics/orders/story?offset=1", adminapi.CodeInvalidRequest, "in one way"},
 		{"GET /topics/orders/story?id=x", adminapi.CodeUnknownMessage, `"x"`},
 		{"GET /topics/orders/story?partition=2&offset=0", adminapi.CodeUnknownPartition, "has 2"},
-		{`POST /topics/orders/messages {"partition":2}`, adminapi.CodeUnknownPartition, "has 2"},
-		{`POST /topics/orders/messages {"headers":[{"name":"twinmq-delay","value":"5"}]}`, adminapi.CodeInvalidRequest, "with its unit"},
+		{`POST /topics/orders/messages {"value":"v","partition":2}`, adminapi.CodeUnknownPartition, "has 2"},
+		{`POST /topics/orders/messages {"value":"v","headers":[{"name":"twinmq-delay","value":"5"}]}`, adminapi.CodeInvalidRequest, "with its unit"},
 		{`POST /topics/orders/messages {"value":"` + strings.Repeat("x", 200) + `"}`, adminapi.CodeTooLarge, "max.message.bytes"},
 		{"POST /session {}", adminapi.CodeInvalidRequest, "without --auth"},
 	} {

@@ -10,9 +10,9 @@ import (
 
 // The kinds of obstacle.
 const (
-	strayProducers   = "stray_producers"
+	strayProducers   = "stray-producers"
 	lagging          = "lag"
-	openTransactions = "open_transactions"
+	openTransactions = "open-transactions"
 	stillPending     = "pending"
 	morePartitions   = "partitions"
 	sourceFails      = "source"

@@ -62,7 +62,7 @@ export async function call(route, request, { signal, authorization } = {}) {
   }
   const reply = JSON.parse(text);
   if (response.ok) return reply;
-  if (reply.code === "not_authenticated" && pattern !== "/session") dispatchEvent(new Event("loggedout"));
+  if (reply.code === "not-authenticated" && pattern !== "/session") dispatchEvent(new Event("loggedout"));
   throw new Refusal(reply.code, reply.message);
 }
 

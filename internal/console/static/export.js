@@ -31,7 +31,7 @@ export async function exportMessages(name, format, batches, progress) {
   for await (const messages of batches) {
     const lines = messages.map((message) => (format === "csv" ? `${columns.map((column) => cell(message[column])).join(",")}\r\n` : `${JSON.stringify(message)}\n`));
     const part = lines.join("");
-    if ((length += part.length) > mostCharacters) throw new Refusal("too_large", "An export here has at most 256 MiB. Narrow the search, or run twinmq dlq export.");
+    if ((length += part.length) > mostCharacters) throw new Refusal("too-large", "An export here has at most 256 MiB. Narrow the search, or run twinmq dlq export.");
     parts.push(part);
     progress((exported += messages.length));
   }

@@ -60,7 +60,7 @@ export function valuesOf(form) {
 export function pairsOf(text, what) {
   return text.split(/\r?\n/).filter((line) => line.trim()).map((line) => {
     const [name = "", ...value] = line.split("=");
-    if (!name.trim() || value.length === 0) throw new Refusal("invalid_request", `Write the ${what} as NAME=VALUE, which "${line.slice(0, 80)}" is not.`);
+    if (!name.trim() || value.length === 0) throw new Refusal("invalid-request", `Write the ${what} as NAME=VALUE, which "${line.slice(0, 80)}" is not.`);
     return [name.trim(), value.join("=").trim()];
   });
 }

@@ -7,7 +7,7 @@ import { failure, warning } from "./widgets.js";
 /** @param {import("./forms.js").Values} value */
 function authorizationOf(value) {
   if (value("method") === "password") return `Basic ${btoa(String.fromCharCode(...new TextEncoder().encode(`${value("user")}:${value("password")}`)))}`;
-  if (!/^[!-~]+$/.test(value("token").trim())) throw new Refusal("invalid_request", "A token is one word of ASCII letters and signs.");
+  if (!/^[!-~]+$/.test(value("token").trim())) throw new Refusal("invalid-request", "A token is one word of ASCII letters and signs.");
   return `Bearer ${value("token").trim()}`;
 }
 

@@ -62,7 +62,7 @@ function showLogin(ended) {
 
 async function logOut() {
   leavePage();
-  const failed = await call("DELETE /session", {}).then(() => false, (error) => error.code !== "not_authenticated");
+  const failed = await call("DELETE /session", {}).then(() => false, (error) => error.code !== "not-authenticated");
   keepToken(undefined);
   showLogin(false);
   if (failed) notify("This browser has forgotten the session, but the broker could not be told to end it.");
@@ -90,7 +90,7 @@ async function start() {
     fill(app, [sidebar(session), main]);
     showPage();
   } catch (error) {
-    if (error instanceof Refusal && error.code === "not_authenticated") {
+    if (error instanceof Refusal && error.code === "not-authenticated") {
       keepToken(undefined);
       showLogin(false);
     } else {

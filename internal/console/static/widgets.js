@@ -45,7 +45,7 @@ export const warning = (text) => html("p", { class: "banner warn" }, text);
 /** @param {unknown} error @param {Content} advice */
 export function failure(error, advice = null) {
   if (!(error instanceof Refusal)) reportError(error);
-  const forbidden = error instanceof Refusal && error.code === "not_authorized";
+  const forbidden = error instanceof Refusal && error.code === "not-authorized";
   return html("p", { class: "banner bad", role: "alert" }, sentence(error instanceof Error ? error.message : String(error)), " ",
     forbidden && "An administrator can grant that under Rules.", advice);
 }

@@ -76,7 +76,7 @@ export function askForGroupSettings(view, group, settings) {
       checkbox("Leases keep the order of message groups", "ordered", { checked: Boolean(settings.ordered) }),
     ],
     submit: async (value) => {
-      if (!/^[\d\s]*$/.test(value("backoff"))) throw new Refusal("invalid_request", "The waits must be whole numbers, with spaces between them.");
+      if (!/^[\d\s]*$/.test(value("backoff"))) throw new Refusal("invalid-request", "The waits must be whole numbers, with spaces between them.");
       await call("POST /groups/{group}/settings", {
         group, maxRetries: Number(value("maxRetries")), retryQueues: Number(value("retryQueues")), backoffMillis: value("backoff").match(/\d+/g)?.map(Number),
         disabled: !value("consume"), broadcastDisabled: !value("broadcast"), ordered: Boolean(value("ordered")),

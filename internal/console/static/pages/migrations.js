@@ -98,7 +98,7 @@ function migrationPage(view, name) {
     title: "Compare with the source", action: "Compare", body: html("p", {}, "This reads every mirrored message on both sides, and changes nothing."),
     submit: () => call("POST /migrations/{name}/verification", { name }).then(() => view.refresh()),
   });
-  const noneYet = (/** @type {unknown} */ error) => (error instanceof Refusal && error.code === "invalid_request" ? undefined : Promise.reject(error));
+  const noneYet = (/** @type {unknown} */ error) => (error instanceof Refusal && error.code === "invalid-request" ? undefined : Promise.reject(error));
   return [
     heading(name, {
       above: link("Migrations", ["migrations"]),

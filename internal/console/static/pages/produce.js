@@ -12,7 +12,7 @@ function valueOf(form, text) {
   try {
     return { base64: btoa(atob(text)) };
   } catch {
-    throw new Refusal("invalid_request", "The value is not base64.");
+    throw new Refusal("invalid-request", "The value is not base64.");
   }
 }
 

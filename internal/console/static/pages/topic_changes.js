@@ -77,7 +77,7 @@ export function askToDeleteTopic({ name, viewOf, messages }) {
       field("Type its name to confirm", input("name", { required: true })),
     ],
     submit: async (value) => {
-      if (value("name").trim() !== name) throw new Refusal("invalid_request", `That is not ${name}, so nothing was deleted.`);
+      if (value("name").trim() !== name) throw new Refusal("invalid-request", `That is not ${name}, so nothing was deleted.`);
       await call("DELETE /topics/{topic}", { topic: name });
       notify(`Deleted ${name}.`);
       go(["topics"]);
