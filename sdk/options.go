@@ -94,6 +94,8 @@ func WithTLS(config *tls.Config) Option { return func(s *settings) { s.TLS = con
 
 // Credentials are a TwinMQ user's name and password, or an account in RocketMQ's access control.
 type Credentials struct {
+	_ [0]func() // not comparable, so that it can gain any kind of field
+
 	AccessKey, SecretKey string
 	// SecurityToken accompanies temporary keys.
 	SecurityToken string

@@ -33,6 +33,8 @@ func readableQueues(route *remote.Route) []MessageQueue {
 
 // Source says what a [Reader] reads. Group and Queue are required.
 type Source struct {
+	_ [0]func() // not comparable, so that it can gain any kind of field
+
 	// Group keeps the reader's offset. The reader is no member, so nothing divides the queues or keeps
 	// two readers off one: do not use the group of a running [Client.Consume].
 	Group string

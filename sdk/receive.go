@@ -20,6 +20,8 @@ var ErrLeaseLost = errors.New("the lease is lost")
 
 // Inbox says what [Client.Receive] takes. Only Group and Topic are required.
 type Inbox struct {
+	_ [0]func() // not comparable, so that it can gain any kind of field
+
 	// Group's receivers share the topic message by message. All must have the same filter. A new group starts at the
 	// oldest message. Do not use the group of a running [Client.Consume] of that topic.
 	Group string

@@ -97,6 +97,8 @@ type action struct {
 	aliases                   []string
 	// destroys adds --yes.
 	destroys bool
+	// onlyJSON is for a result that has no form as text.
+	onlyJSON bool
 	flags    func(*pflag.FlagSet)
 	run      func(a *admin, arguments []string) error
 }
@@ -131,7 +133,11 @@ func (c action) describe() *admin {
 	if c.destroys {
 		defineSwitch(flags, &a.yes, "yes,y", false, "do not ask first")
 	}
-	defineOutput(flags, &a.output)
+	if c.onlyJSON {
+		define(flags, &a.output, oneOf("json"), "output,o", "FORMAT", "json", "always json")
+	} else {
+		defineOutput(flags, &a.output)
+	}
 	return a
 }
 

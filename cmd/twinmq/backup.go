@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/twinmq/twinmq/internal/wiring"
 )
@@ -21,6 +22,11 @@ a follower.`,
 		example: `  twinmq backup orders-2030-01-02.tar`,
 		run:     takeBackup,
 	}.command(s)
+}
+
+type savedBackup struct {
+	File  string `json:"file"`
+	Bytes int64  `json:"bytes"`
 }
 
 // takeBackup gives the file its name only once it is whole and synced.
@@ -43,31 +49,32 @@ func takeBackup(a *admin, arguments []string) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return a.done(map[string]any{"file": path, "bytes": size}, "saved %d bytes to %s", size, path)
+	return a.done(savedBackup{path, size}, "saved %d bytes to %s", size, path)
+}
+
+type restoredDirectory struct {
+	DataDir string `json:"dataDir"`
 }
 
 func newRestoreCommand(environment []string) *cobra.Command {
 	dataDir := dataDirFlag{environment: environment}
-	command := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Fill an empty data directory from a backup",
-		Long: `Fill an empty data directory from a backup, and verify it. No broker may be running on the
+	return action{
+		use: "restore FILE", short: "Fill an empty data directory from a backup",
+		long: `Fill an empty data directory from a backup, and verify it. No broker may be running on the
 directory. The result is a lone broker, which other nodes can join.`,
-		Example: `  twinmq restore orders-2030-01-02.tar --data-dir /var/lib/twinmq`,
-		Args:    checkArguments,
-		RunE: func(command *cobra.Command, arguments []string) error {
+		example: `  twinmq restore orders-2030-01-02.tar --data-dir /var/lib/twinmq`,
+		flags:   func(flags *pflag.FlagSet) { dataDir.define(flags, "where the broker will keep its messages") },
+		run: func(a *admin, arguments []string) error {
 			file, err := os.Open(arguments[0])
 			if err != nil {
 				return err
 			}
 			defer func() { _ = file.Close() }()
-			if err := wiring.Restore(dataDir.resolve(), bufio.NewReader(file)); err != nil {
+			directory := dataDir.resolve()
+			if err := wiring.Restore(directory, bufio.NewReader(file)); err != nil {
 				return fmt.Errorf("cannot restore %s: %w", arguments[0], err)
 			}
-			command.PrintErrln(escapeLine("restored; start it with: twinmq serve --data-dir " + dataDir.resolve()))
-			return nil
+			return a.done(restoredDirectory{directory}, "restored; start it with: twinmq serve --data-dir %s", directory)
 		},
-	}
-	dataDir.define(command.Flags(), "where the broker will keep its messages")
-	return command
+	}.localCommand()
 }

@@ -82,8 +82,10 @@ func newWorkloadCommand(s *server, name, summary string, workload func() bench.W
 	flags := command.Flags()
 	flags.SortFlags = false
 	define(flags, &options.Address, parseAddress, "addr", "HOST:PORT", options.Address, "Kafka bootstrap server or RocketMQ name server")
-	s.login.define(flags)
-	if name != "rocketmq" {
+	if name == "rocketmq" {
+		s.login.defineForRocketMQ(flags)
+	} else {
+		s.login.define(flags)
 		s.login.defineMechanism(flags)
 	}
 	define(flags, &options.BrokerPID, atLeast(0), "broker-pid", "N", "", "the broker's process on this machine, to report its CPU and memory")

@@ -75,7 +75,7 @@ func dlqList() action {
 func dlqExport() action {
 	var l letterFlags
 	return action{
-		use: "export GROUP", short: "Write a group's dead letters as JSON lines",
+		use: "export GROUP", short: "Write a group's dead letters as JSON lines", onlyJSON: true,
 		long: `Write the dead letters that await a redrive to standard output, as the JSON lines that
 'twinmq produce --input json' reads. They stay where they are.
 
@@ -84,9 +84,6 @@ func dlqExport() action {
   twinmq dlq export shipping --tag Paid | twinmq produce orders.review --input json`,
 		flags: l.definer("all"),
 		run: func(a *admin, arguments []string) error {
-			if !a.asJSON() && a.command.Flags().Changed("output") {
-				return errors.New("an export is always JSON; 'twinmq dlq list GROUP' prints text")
-			}
 			l.query.Group = arguments[0]
 			warnOfBareText(a, l.query.Selection)
 			count, bar := 0, a.newProgress("exporting", true)
@@ -105,6 +102,11 @@ func dlqExport() action {
 
 const noneToRedrive = "no dead letters found to redrive"
 
+type redrivenLetters struct {
+	Group    string `json:"group"`
+	Redriven int    `json:"redriven"`
+}
+
 func dlqRedrive() action {
 	var l letterFlags
 	return action{
@@ -122,7 +124,7 @@ the same flags shows what would be sent.
 		run: func(a *admin, arguments []string) error {
 			l.query.Group = arguments[0]
 			warnOfBareText(a, l.query.Selection)
-			result := map[string]any{"group": l.query.Group, "redriven": 0}
+			result := redrivenLetters{Group: l.query.Group}
 			if some, err := l.confirmRedrive(a); err != nil {
 				return err
 			} else if !some {
@@ -139,7 +141,7 @@ the same flags shows what would be sent.
 			} else if err != nil {
 				return err
 			}
-			if result["redriven"] = count; count == 0 {
+			if result.Redriven = count; count == 0 {
 				return a.done(result, noneToRedrive)
 			}
 			return a.done(result, "redrove %s to .RETRY.%s", counted(count, "dead letter"), strings.ReplaceAll(l.query.Group, "%", "."))

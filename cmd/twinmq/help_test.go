@@ -78,3 +78,8 @@ func TestAMistypedActionFails(t *testing.T) {
 	run(t, "", "dlq", "list", "").fails(t, "argument 1 is empty")
 	run(t, "", "topic", "list", "--server", "ftp://mq").fails(t, "want HOST:PORT")
 }
+
+func TestAFlagThatCouldDoNothingIsRefused(t *testing.T) {
+	run(t, "", "bench", "rocketmq", "--token-file", "token").fails(t, "unknown flag: --token-file")
+	run(t, "", "dlq", "export", "ship", "--output", "text").fails(t, "want json")
+}

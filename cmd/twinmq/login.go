@@ -34,10 +34,22 @@ type loginFlags struct {
 	tls                                      clientTLSFlags
 }
 
+func (l *loginFlags) defineUser(flags *pflag.FlagSet) {
+	define(flags, &l.user, parseText, "user,u", "NAME", "", "act as this user (default $"+userVariable+")")
+	define(flags, &l.passwordFile, parseText, "password-file", "FILE", "", "holds that user's password (default $"+passwordVariable+", or ask)")
+}
+
+// defineForRocketMQ leaves out the token, which that wire cannot carry.
+func (l *loginFlags) defineForRocketMQ(flags *pflag.FlagSet) {
+	under("Logging in on the RocketMQ wire", flags, func(flags *pflag.FlagSet) {
+		l.defineUser(flags)
+		l.tls.define(flags)
+	})
+}
+
 func (l *loginFlags) define(flags *pflag.FlagSet) {
 	under("Logging in", flags, func(flags *pflag.FlagSet) {
-		define(flags, &l.user, parseText, "user,u", "NAME", "", "act as this user (default $"+userVariable+")")
-		define(flags, &l.passwordFile, parseText, "password-file", "FILE", "", "holds that user's password (default $"+passwordVariable+", or ask)")
+		l.defineUser(flags)
 		define(flags, &l.tokenFile, parseText, "token-file", "FILE", "", "holds an OAuth token, in place of a user (default $"+tokenVariable+")")
 		l.tls.define(flags)
 	})

@@ -6,11 +6,13 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/twinmq/twinmq/internal/adminapi"
 	"github.com/twinmq/twinmq/internal/broker/offline"
 	"github.com/twinmq/twinmq/internal/configimport"
 	"github.com/twinmq/twinmq/internal/migrate"
@@ -20,7 +22,7 @@ import (
 )
 
 // statedDefault finds the values of a default that is applied later than the flag is read.
-var statedDefault = regexp.MustCompile(`\(default ('[^']*'|[^ ,)]+)(, or [0-9.][^ )]*)?`)
+var statedDefault = regexp.MustCompile(`\(default ('[^']*'|[^ ,)]+)((?:, or [0-9.][^ )]*)?(?: for [^)]*)?)`)
 
 // repeats is also true of pflag's own lists.
 func repeats(flag *pflag.Flag) bool {
@@ -68,7 +70,7 @@ func TestPromisedCommands(t *testing.T) {
 }
 
 func TestPromisedVariables(t *testing.T) {
-	items := append([]string{authorityVariable, adminPasswordVariable, dataDirVariable, telemetry.HeadersVariable}, clientVariables...)
+	items := append([]string{adminPasswordVariable, dataDirVariable, telemetry.HeadersVariable}, clientVariables...)
 	for _, command := range []*cobra.Command{newServeCommand(nil), newNamesrvCommand(nil), newProxyCommand(nil)} {
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			name := variablePrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
@@ -87,11 +89,37 @@ func TestPromisedOutput(t *testing.T) {
 	for command, printed := range map[string]any{
 		"acl import": importedUser{}, "config import, loading": configimport.Outcome{}, "config import, translating": configimport.Translation{},
 		"consume": jsonMessage{}, "group standbys": standby{}, "migrate assess": migrate.Assessment{}, "produce": jsonPosition{},
-		"store verify": offline.Report{}, "version": version.Current(),
+		"store verify": offline.Report{}, "version": version.Current(), "store repair": offline.Report{},
+		"backup": savedBackup{}, "restore": restoredDirectory{}, "dlq redrive": redrivenLetters{}, "topic describe": describedTopic{},
+		"user create": changedUser{}, "user alter": changedUser{}, "user password": changedUser{}, "user delete": changedUser{},
+		"timer cancel": adminapi.TimerName{}, "half commit": adminapi.HalfName{}, "half rollback": adminapi.HalfName{},
+		"cluster remove": adminapi.NodeName{}, "cluster transfer": adminapi.NodeName{}, "quota set": adminapi.Quota{},
 	} {
 		for _, field := range surfacetest.Fields(reflect.TypeOf(printed)) {
 			items = append(items, fmt.Sprint("twinmq ", command, ": ", field))
 		}
 	}
 	surfacetest.Promise(t, "output.txt", items)
+}
+
+func TestPromisedReadyLine(t *testing.T) {
+	var items []string
+	for _, arguments := range [][]string{
+		serveOnFreePorts(t.TempDir(), "--peer-listen", "0"),
+		{"namesrv", "--data-dir", t.TempDir(), "--namesrv-listen", "0", "--http-listen", "0"},
+	} {
+		started := startNode(t, nil, arguments...)
+		for key := range started.ready {
+			items = append(items, "twinmq "+arguments[0]+": msg=ready has "+key)
+		}
+		if arguments[0] == "serve" {
+			proxy := startNode(t, nil, "proxy", "--broker", started.addr("grpc"), "--grpc-listen", "0", "--http-listen", "0")
+			for key := range proxy.ready {
+				items = append(items, "twinmq proxy: msg=ready has "+key)
+			}
+			proxy.stop(t, syscall.SIGTERM)
+		}
+		started.stop(t, syscall.SIGTERM)
+	}
+	surfacetest.Promise(t, "ready.txt", items)
 }

@@ -80,7 +80,8 @@ func lookUpSetting(flags *pflag.FlagSet, name string) *pflag.Flag {
 
 // clientVariables are for the commands that call a broker, and no setting of one.
 var clientVariables = []string{
-	serverVariable, userVariable, passwordVariable, tokenVariable, certificateVariable, keyVariable, sourcePasswordVariable, newPasswordVariable,
+	serverVariable, userVariable, passwordVariable, tokenVariable, authorityVariable, certificateVariable, keyVariable,
+	sourcePasswordVariable, newPasswordVariable,
 }
 
 // applyEnvironment treats an empty variable as unset, and returns the names of unknown ones.

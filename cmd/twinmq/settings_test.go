@@ -168,3 +168,17 @@ func FuzzApplyYAML(f *testing.F) {
 		}
 	})
 }
+
+func TestAClientAndABrokerTrustByDifferentVariables(t *testing.T) {
+	if config, err := new(clientTLSFlags).resolve([]string{"TWINMQ_TLS_CA=absent.pem"}); config != nil || err != nil {
+		t.Errorf("a broker's variable gives a client %v, %v", config, err)
+	}
+	environment := []string{"TWINMQ_CLIENT_CA=absent.pem"}
+	if _, err := new(clientTLSFlags).resolve(environment); err == nil || !strings.Contains(err.Error(), "absent.pem") {
+		t.Errorf("a client's variable gives it %v", err)
+	}
+	flags := newServeCommand(nil).Flags()
+	if unknown, err := applyEnvironment(flags, environment); err != nil || len(unknown) > 0 || flags.Changed("tls-ca") {
+		t.Errorf("a broker heeds a client's variable: %v, %v", unknown, err)
+	}
+}

@@ -150,6 +150,10 @@ func TestRestoreAndVerifyFindTheDirectoryOfServe(t *testing.T) {
 			t.Fatalf("%s: %v: %s", arguments, err, output)
 		}
 	}
+	other := t.TempDir()
+	if got := run(t, "", "restore", backup, "--data-dir", other, "--output", "json").succeeds(t); !strings.Contains(got, `"dataDir": "`+other+`"`) {
+		t.Errorf("a restore prints %q", got)
+	}
 	if got := run(t, "", "consume", "orders", "--exit-at-end", "--server", serveFrom(t, directory).server.HTTPAddr()).succeeds(t); got != "kept\n" {
 		t.Errorf("the restored broker has %q", got)
 	}

@@ -13,7 +13,7 @@ import (
 
 // A client's own files have other names than a broker's, since one environment may hold both.
 const (
-	authorityVariable   = variablePrefix + "TLS_CA"
+	authorityVariable   = variablePrefix + "CLIENT_CA"
 	certificateVariable = variablePrefix + "CLIENT_CERT"
 	keyVariable         = variablePrefix + "CLIENT_KEY"
 )

@@ -134,6 +134,11 @@ var settingLayout = layout[adminapi.Setting]{"SETTING SOURCE VALUE", func(settin
 	return []any{setting.Name, "default", setting.Value}
 }}
 
+type describedTopic struct {
+	adminapi.TopicDetail
+	Offsets []adminapi.Partition `json:"offsets"`
+}
+
 func topicDescribe() action {
 	var all bool
 	return action{
@@ -154,10 +159,7 @@ func topicDescribe() action {
 				return err
 			}
 			if a.asJSON() {
-				return a.printJSON(struct {
-					adminapi.TopicDetail
-					Offsets []adminapi.Partition `json:"offsets"`
-				}{topic, partitions})
+				return a.printJSON(describedTopic{topic, partitions})
 			}
 			settings := slices.DeleteFunc(topic.Settings, func(setting adminapi.Setting) bool {
 				usual := setting.Name == "retention.ms" || setting.Name == "cleanup.policy"

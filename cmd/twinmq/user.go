@@ -89,9 +89,13 @@ func userCreate(s *server) action {
 			if _, err := adminapi.CreateUser.Call(a.ctx, a.api, user); err != nil {
 				return err
 			}
-			return a.done(map[string]string{"name": user.Name}, "created user %s", user.Name)
+			return a.done(changedUser{user.Name}, "created user %s", user.Name)
 		},
 	}
+}
+
+type changedUser struct {
+	Name string `json:"name"`
 }
 
 func changeUser(a *admin, name string, change adminapi.UserChange) error {
@@ -99,7 +103,7 @@ func changeUser(a *admin, name string, change adminapi.UserChange) error {
 	if _, err := adminapi.AlterUser.Call(a.ctx, a.api, change); err != nil {
 		return err
 	}
-	return a.done(map[string]string{"name": name}, "changed user %s", name)
+	return a.done(changedUser{name}, "changed user %s", name)
 }
 
 func userPassword(s *server) action {
@@ -151,9 +155,13 @@ func userDelete() action {
 			if err := a.confirm("delete %s, with all rules that name them", strings.Join(names, ", ")); err != nil {
 				return err
 			}
-			return changeEach(a, names, func(name string) (string, error) {
-				_, err := adminapi.DeleteUser.Call(a.ctx, a.api, adminapi.UserName{User: name})
-				return "deleted user " + name, err
+			var users []changedUser
+			for _, name := range names {
+				users = append(users, changedUser{name})
+			}
+			return changeEach(a, users, func(user changedUser) (string, error) {
+				_, err := adminapi.DeleteUser.Call(a.ctx, a.api, adminapi.UserName{User: user.Name})
+				return "deleted user " + user.Name, err
 			})
 		},
 	}

@@ -124,6 +124,9 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 			return choice, nil
 		}
 		wanted := string(choices[0])
+		if len(choices) == 1 {
+			return "", errors.New("want " + wanted)
+		}
 		for _, choice := range choices[1 : len(choices)-1] {
 			wanted += ", " + string(choice)
 		}

@@ -35,6 +35,11 @@ func describePackage(own *types.Package) []string {
 	for _, object := range exported {
 		switch object := object.(type) {
 		case *types.Const:
+			// The release of RocketMQ that is reported to peers rises with what TwinMQ can do.
+			if own.Path() == module+"/protocol/rocketmq" && object.Name() == "Version" {
+				a.add("const %s %s", object.Name(), a.spell(object.Type()))
+				continue
+			}
 			a.add("const %s %s = %s", object.Name(), a.spell(object.Type()), object.Val().ExactString())
 		case *types.Var:
 			a.add("var %s %s", object.Name(), a.spell(object.Type()))

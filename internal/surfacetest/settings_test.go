@@ -3,7 +3,6 @@ package surfacetest
 import (
 	"log/slog"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/twinmq/twinmq/internal/broker"
@@ -26,12 +25,10 @@ func TestPromisedTopicSettings(t *testing.T) {
 	}
 	var items []string
 	for _, setting := range settings {
-		if strings.HasPrefix(setting.Name, "twinmq.") {
-			if setting.Default != "" {
-				setting.Name += " default " + setting.Default
-			}
-			items = append(items, setting.Name)
+		if setting.Default != "" {
+			setting.Name += " default " + setting.Default
 		}
+		items = append(items, setting.Name)
 	}
 	Promise(t, "topic-settings.txt", items)
 }
