@@ -70,7 +70,7 @@ func newFeed(l *link, m *mirror, queue *broker.Queue, at address, standing broke
 		f.last = epochEnd{standing.Epoch, standing.Cursor}
 	}
 	if standing.Lost != (broker.Run{}) {
-		f.halted, f.problem = true, lossOf(standing.Lost)
+		f.halted, f.problem = true, f.lossOf(standing.Lost)
 	}
 	return f
 }
@@ -90,6 +90,11 @@ func (f *feed) epochBefore(offset int64) int32 {
 		return -1
 	}
 	return f.last.epoch
+}
+
+func (f *feed) compacts() bool {
+	topic := f.link.core.Topic(f.at.topic)
+	return topic != nil && topic.Compacts()
 }
 
 func (f *feed) forgetEpoch() {
@@ -198,18 +203,18 @@ func (f *feed) halt(copied, remains int64) {
 	f.importing.Lock()
 	err := store()
 	f.mu.Lock()
-	f.halted, f.problem = true, lossOf(lost)
+	f.halted, f.problem = true, f.lossOf(lost)
 	f.mu.Unlock()
 	f.importing.Unlock()
-	l.logger.Error("a mirror has halted", "topic", f.at.topic, "queue", f.at, "cause", lossOf(lost))
+	l.logger.Error("a mirror has halted", "topic", f.at.topic, "queue", f.at, "cause", f.lossOf(lost))
 	for ; err != nil && l.ctx.Err() == nil && l.core.Linked(f.queue); err = store() {
 		l.pause(l.ctx, retryPause, nil)
 	}
 }
 
-func lossOf(lost broker.Run) error {
-	return fmt.Errorf("the source has lost its offsets %d to %d, which were copied; keep this copy with promote --force and stop --force, "+
-		"or, if it was never promoted, stop it, delete it and start again", lost.From, lost.To-1)
+func (f *feed) lossOf(lost broker.Run) error {
+	return fmt.Errorf("the source has lost its offsets %d to %d, which were copied; keep this copy with promote and stop, each with --force --topic %s, "+
+		"or, if it was never promoted, stop that topic, delete it and start again", lost.From, lost.To-1, f.at.topic)
 }
 
 func (f *feed) fail(err error) {

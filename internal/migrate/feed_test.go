@@ -33,10 +33,13 @@ func linkTo(t *testing.T, core *broker.Broker, url string) *link {
 func fetchFrom(t *testing.T, l *link, node int32, answer func(*kmsg.FetchResponseTopicPartition)) int32 {
 	t.Helper()
 	at := partitionOf("orders", 0)
-	fetcher := &kafkaFetcher{kafkaSource: &kafkaSource{leaders: map[address]int32{at: node}}, link: l, node: node}
+	fetcher := &kafkaFetcher{kafkaSource: &kafkaSource{leaders: map[address]leadership{at: {node, 20 + node}}}, link: l, node: node}
 	asked, request := fetcher.request()
 	if len(asked) != 1 {
 		t.Fatalf("the feed rests: %v", l.currentFeeds()[0].problem)
+	}
+	if fence := request.Topics[0].Partitions[0].CurrentLeaderEpoch; fence != 20+node {
+		t.Errorf("node %d is asked as the leader of epoch %d, want %d", node, fence, 20+node)
 	}
 	partition := kmsg.NewFetchResponseTopicPartition()
 	answer(&partition)
@@ -69,6 +72,21 @@ func TestEachLeaderIsAskedAboutTheLastCopiedEpoch(t *testing.T) {
 	expect("a link past a gap", fetchFrom(t, l, 3, withBatch(15, 9)), -1)
 	l.currentFeeds()[0].outOfRange(20, broker.Run{From: 30, To: 30})
 	expect("a restarted link past a gap", fetchFrom(t, linkTo(t, core, "kafka://source"), 3, withBatch(30, 9)), -1)
+}
+
+func TestAnEpochThatWasCompactedAwayIsNoLoss(t *testing.T) {
+	l := linkTo(t, brokertest.Open(t, broker.Options{}), "kafka://source")
+	compacted := sourceTopic{name: "orders", places: []broker.Place{{}}, overrides: map[string]string{"cleanup.policy": "compact"}}
+	if err := l.mirror(t.Context(), []sourceTopic{compacted}, true); err != nil {
+		t.Fatal(err)
+	}
+	fetchFrom(t, l, 1, withBatch(0, 7))
+	fetchFrom(t, l, 2, func(partition *kmsg.FetchResponseTopicPartition) {
+		partition.DivergingEpoch.Epoch, partition.DivergingEpoch.EndOffset = 6, 5
+	})
+	if epoch := fetchFrom(t, l, 2, withBatch(5, 8)); epoch != -1 {
+		t.Errorf("it goes on asking about epoch %d", epoch)
+	}
 }
 
 func TestAHaltOutlastsItsLinkAndAPromotion(t *testing.T) {

@@ -28,9 +28,12 @@ type kafkaSource struct {
 
 	mu sync.Mutex
 	// leaders is as of the last metadata.
-	leaders   map[address]int32
+	leaders   map[address]leadership
 	producers map[int32]*kafkaProducer
 }
+
+// leadership is a partition's leader and its epoch, which is -1 on a source too old to tell.
+type leadership struct{ node, epoch int32 }
 
 func newKafkaSource(d dialing) (k *kafkaSource, err error) {
 	// The last versions that name topics by their names.
@@ -45,7 +48,7 @@ func newKafkaSource(d dialing) (k *kafkaSource, err error) {
 	if d.tls != nil {
 		options = append(options, kgo.DialTLSConfig(d.tls))
 	}
-	k = &kafkaSource{dialing: d, leaders: map[address]int32{}, producers: map[int32]*kafkaProducer{}}
+	k = &kafkaSource{dialing: d, leaders: map[address]leadership{}, producers: map[int32]*kafkaProducer{}}
 	if k.client, err = kgo.NewClient(options...); err == nil {
 		k.reader, err = kgo.NewClient(options...)
 	}
@@ -89,7 +92,7 @@ func (k *kafkaSource) metadata(ctx context.Context, names []string) (*kmsg.Metad
 	}
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
-			k.leaders[partitionOf(*topic.Topic, partition.Partition)] = partition.Leader
+			k.leaders[partitionOf(*topic.Topic, partition.Partition)] = leadership{partition.Leader, partition.LeaderEpoch}
 		}
 	}
 	return response, nil
@@ -101,22 +104,22 @@ func partitionOf(topic string, partition int32) address {
 
 var errNoLeader = errors.New("the partition has no leader on the source")
 
-func (k *kafkaSource) knownLeader(at address) (node int32, known bool) {
+func (k *kafkaSource) knownLeader(at address) (leader leadership, known bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	node, known = k.leaders[at]
-	return node, known && node >= 0
+	leader, known = k.leaders[at]
+	return leader, known && leader.node >= 0
 }
 
 func (k *kafkaSource) leader(ctx context.Context, at address) (int32, error) {
-	if node, known := k.knownLeader(at); known {
-		return node, nil
+	if leader, known := k.knownLeader(at); known {
+		return leader.node, nil
 	}
 	if _, err := k.metadata(ctx, []string{at.topic}); err != nil {
 		return 0, err
 	}
-	if node, known := k.knownLeader(at); known {
-		return node, nil
+	if leader, known := k.knownLeader(at); known {
+		return leader.node, nil
 	}
 	return 0, errNoLeader
 }

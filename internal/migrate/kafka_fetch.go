@@ -45,9 +45,9 @@ func (k *kafkaSource) follow(ctx context.Context, l *link) {
 			}
 		}
 		for _, each := range l.currentFeeds() {
-			if node, known := k.knownLeader(each.at); known && !started[node] {
-				started[node] = true
-				fetchers.Go(func() { (&kafkaFetcher{kafkaSource: k, link: l, node: node}).run(ctx) })
+			if leader, known := k.knownLeader(each.at); known && !started[leader.node] {
+				started[leader.node] = true
+				fetchers.Go(func() { (&kafkaFetcher{kafkaSource: k, link: l, node: leader.node}).run(ctx) })
 			}
 		}
 	}
@@ -94,7 +94,8 @@ func (f *kafkaFetcher) run(ctx context.Context) {
 
 type askedFeed struct {
 	*feed
-	from int64
+	from        int64
+	leaderEpoch int32
 }
 
 func (f *kafkaFetcher) request() (map[address]askedFeed, *kmsg.FetchRequest) {
@@ -104,9 +105,9 @@ func (f *kafkaFetcher) request() (map[address]askedFeed, *kmsg.FetchRequest) {
 	first := slices.Index(all, f.lastServed) + 1
 	for index := range all {
 		each := all[(first+index)%len(all)]
-		if node, known := f.knownLeader(each.at); known && node == f.node {
+		if leader, known := f.knownLeader(each.at); known && leader.node == f.node {
 			if from, due := each.position(); due {
-				asked[each.at], queues = askedFeed{each, from}, append(queues, each.at)
+				asked[each.at], queues = askedFeed{each, from, leader.epoch}, append(queues, each.at)
 			}
 		}
 	}
@@ -116,7 +117,8 @@ func (f *kafkaFetcher) request() (map[address]askedFeed, *kmsg.FetchRequest) {
 		for _, index := range partitions[name] {
 			each, partition := asked[partitionOf(name, index)], kmsg.NewFetchRequestTopicPartition()
 			partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = index, each.from, min(request.MaxBytes, pageBytes)
-			partition.LastFetchedEpoch = each.epochBefore(each.from)
+			// Followers serve fetches too. Without the leader's epoch, a former leader that lags would seem to have lost offsets.
+			partition.CurrentLeaderEpoch, partition.LastFetchedEpoch = each.leaderEpoch, each.epochBefore(each.from)
 			topic.Partitions = append(topic.Partitions, partition)
 		}
 		request.Topics = append(request.Topics, topic)
@@ -140,8 +142,9 @@ func (f *kafkaFetcher) take(ctx context.Context, asked askedFeed, partition *kms
 		asked.fail(err)
 	case diverges >= 0 && diverges < asked.from:
 		asked.halt(asked.from, diverges)
-	case diverges >= 0 && partition.DivergingEpoch.Epoch < asked.epochBefore(asked.from):
-		// An earlier epoch fills these offsets there, so at least the last one that was copied is gone.
+	case diverges >= 0 && partition.DivergingEpoch.Epoch < asked.epochBefore(asked.from) && !asked.compacts():
+		// An earlier epoch fills these offsets there, so at least the last one that was copied is gone. A compacted
+		// topic may only have lost that epoch's batches to its cleaner.
 		asked.halt(asked.from, asked.from-1)
 	case diverges >= 0:
 		asked.forgetEpoch()

@@ -243,13 +243,18 @@ func (m *Manager) List(ctx context.Context) (list []adminapi.Migration, err erro
 	for _, each := range m.all() {
 		list = append(list, each.summary())
 	}
+	list = append(list, m.describeUnresumed()...)
+	slices.SortFunc(list, func(a, b adminapi.Migration) int { return strings.Compare(a.Name, b.Name) })
+	return list, nil
+}
+
+func (m *Manager) describeUnresumed() (list []adminapi.Migration) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for name, cause := range m.unresumed {
 		list = append(list, adminapi.Migration{Name: name, Patterns: []string{}, Problem: cause.Error()})
 	}
-	slices.SortFunc(list, func(a, b adminapi.Migration) int { return strings.Compare(a.Name, b.Name) })
-	return list, nil
+	return list
 }
 
 // explain puts a timeout in the place of the cancellation that it caused.

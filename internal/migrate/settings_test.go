@@ -37,6 +37,9 @@ func TestALinkThatCannotBeResumedShowsWhy(t *testing.T) {
 	if _, err := m.Status(t.Context(), adminapi.MigrationPart{Name: "move"}); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), list[0].Problem) {
 		t.Errorf("its status gives %v", err)
 	}
+	if known := m.Known(t.Context()); len(known) != 1 || known[0].Problem != list[0].Problem {
+		t.Errorf("the metrics are given %+v", known)
+	}
 	again := adminapi.NewMigration{Name: "move", From: adminapi.Source{URL: "kafka://source:9092"}, Topics: []string{"orders"}}
 	if err := m.store(t.Context(), settings{NewMigration: again, Stopped: true}); err != nil {
 		t.Fatal(err)

@@ -61,7 +61,7 @@ func (m *Manager) Status(ctx context.Context, asked adminapi.MigrationPart) (adm
 	return status, err
 }
 
-// Known describes the migrations that run, with their topics, by what their feeds last saw. Unlike Status it
+// Known describes the migrations that are not stopped, with their topics, by what their feeds last saw. Unlike Status it
 // asks no source, so it may be called every few seconds. It leaves out one that it cannot describe in time.
 func (m *Manager) Known(ctx context.Context) (known []adminapi.Migration) {
 	ctx, cancel := clock.WithTimeout(ctx, m.core.Options().Clock, lookTime)
@@ -77,7 +77,7 @@ func (m *Manager) Known(ctx context.Context) (known []adminapi.Migration) {
 		}
 		known = append(known, migration)
 	}
-	return known
+	return append(known, m.describeUnresumed()...)
 }
 
 // refreshGroups takes a round now, so that what the caller then says of the groups is true.
