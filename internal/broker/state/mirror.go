@@ -133,11 +133,7 @@ func PutCourse(out Emitter, queue *Queue, course Course) {
 	for _, echo := range course.Echoes {
 		body = body.Int(echo.From).Int(echo.To)
 	}
-	// Most courses have none of these, and end here.
-	if course.Lost != (Run{}) || course.EpochKnown {
-		body = body.Int(course.Lost.From).Int(course.Lost.To).Int(int64(course.Epoch)).Bool(course.EpochKnown)
-	}
-	out.Emit(kindCourse, body)
+	out.Emit(kindCourse, body.Int(course.Lost.From).Int(course.Lost.To).Int(int64(course.Epoch)).Bool(course.EpochKnown))
 }
 
 func (s *State) applyCourse(in *codec.Decoder, _ int64) error {
@@ -152,9 +148,7 @@ func (s *State) applyCourse(in *codec.Decoder, _ int64) error {
 	for range in.Count() {
 		course.Echoes = append(course.Echoes, Run{in.Int(), in.Int()})
 	}
-	if len(in.Rest) > 0 {
-		course.Lost, course.Epoch, course.EpochKnown = Run{in.Int(), in.Int()}, int32(in.Int()), in.Bool()
-	}
+	course.Lost, course.Epoch, course.EpochKnown = Run{in.Int(), in.Int()}, int32(in.Int()), in.Bool()
 	queue.course, queue.Topic.image = course, nil
 	return nil
 }
