@@ -66,6 +66,8 @@ func newWorkloadCommand(s *server, name, summary string, workload func() bench.W
 			options.Workload = workload()
 			if options.Login, err = s.login.resolve(s.environment, command); err != nil {
 				return err
+			} else if options.Login.Token != "" && name == "rocketmq" {
+				return errTokenOnRocketMQ
 			}
 			report, err := bench.Run(command.Context(), options)
 			if report == nil {

@@ -28,6 +28,8 @@ const (
 	tokenVariable         = variablePrefix + "TOKEN"
 )
 
+var errTokenOnRocketMQ = errors.New("the RocketMQ wire takes no token; give --user or --client-cert")
+
 // loginFlags say as whom a command acts.
 type loginFlags struct {
 	user, passwordFile, tokenFile, mechanism string

@@ -25,6 +25,8 @@ var migrationLayout = layout[adminapi.Migration]{"MIGRATION STATE FROM TOPICS PR
 	state := "running"
 	if migration.Stopped {
 		state = "stopped"
+	} else if migration.Problem != "" {
+		state = "held up"
 	}
 	return []any{migration.Name, state, migration.From, migration.Patterns, migration.Problem}
 }}

@@ -44,7 +44,7 @@ func (t *targetFlags) define(flags *pflag.FlagSet, outputUsage string) {
 func (t *targetFlags) resolve(command *cobra.Command, topic string) (client.Target, error) {
 	api, chosen, err := t.server.client(command)
 	if err == nil && api.Login.Token != "" && t.target.Wire == client.RocketMQ {
-		return t.target, errors.New("the RocketMQ wire takes no token; give --user or --client-cert")
+		return t.target, errTokenOnRocketMQ
 	}
 	if t.target.Topic, t.target.Login = topic, api.Login; t.target.Addr != "" {
 		return t.target, err

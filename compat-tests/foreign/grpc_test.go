@@ -149,7 +149,11 @@ func leaderOf(t *testing.T, nodes []*harness.TwinMQ) *harness.TwinMQ {
 	t.Helper()
 	cluster, err := adminapi.GetCluster.Call(t.Context(), nodes[0].As("admin"), adminapi.Empty{})
 	must(t, err)
-	return nodes[cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(node adminapi.Node) bool { return node.Role == "leader" })].ID-1]
+	leader := slices.IndexFunc(cluster.Nodes, func(node adminapi.Node) bool { return node.Role == adminapi.NodeLeader })
+	if leader < 0 {
+		t.Fatalf("none of %+v leads", cluster.Nodes)
+	}
+	return nodes[cluster.Nodes[leader].ID-1]
 }
 
 func TestGRPCProxy(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/twinmq/twinmq"
 	"github.com/twinmq/twinmq/internal/remote"
@@ -33,7 +34,9 @@ func TestARetryFollowsAMasterThatMoves(t *testing.T) {
 	}
 	defer client.Close()
 	queues, err := client.queues(t.Context(), target.Topic, rocketmq.PermissionRead)
-	for errors.Is(err, ErrUnknownTopic) && pause(t.Context(), retryPause) == nil {
+	registering, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for errors.Is(err, ErrUnknownTopic) && pause(registering, retryPause) == nil {
 		queues, err = client.queues(t.Context(), target.Topic, rocketmq.PermissionRead)
 	}
 	if err != nil {
