@@ -29,6 +29,8 @@ final class PushConsumer implements Driver.Resource {
         if ("broadcast".equals(open.mode())) {
             // The type's package differs between 4.9 and 5.x, so it cannot be named here.
             consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
+            // A reset writes the same local file as this timer, with no lock between them, and can lose to it.
+            consumer.setPersistConsumerOffsetInterval(3_600_000);
         }
         if ("orderly".equals(open.mode())) {
             consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
