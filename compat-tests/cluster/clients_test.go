@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -67,7 +68,12 @@ func TestKafkaClientsSeeTheGroup(t *testing.T) {
 
 	g.nodes[leader].Kill()
 	require.NoError(t, g.kafka().ProduceSync(scenario.Context(t), kafkatest.Records(topic, "two")...).FirstErr())
-	require.Equal(t, []string{"two"}, kafkatest.Values(kafkatest.Poll(t, member, 1)))
+	// The new leader knows no member. A client that was joining reports that, and joins again.
+	resumed := member.PollFetches(scenario.Context(t))
+	for resumed.NumRecords() == 0 && errors.Is(resumed.Err(), kerr.UnknownMemberID) {
+		resumed = member.PollFetches(scenario.Context(t))
+	}
+	require.Equal(t, []string{"two"}, kafkatest.Values(resumed.Records()), "%v", resumed.Err())
 	require.Equal(t, []string{"two"}, kafkatest.Values(kafkatest.Poll(t, near, 1)))
 	placement, epoch := describe(follower)
 	require.True(t, strings.HasPrefix(placement, "2 "), placement)

@@ -72,7 +72,7 @@ func TestNodesThatAreWipedOrBehindCatchUp(t *testing.T) {
 		scenario.Await(t, "whether a segment is deleted", true, func() bool { return strings.Count(node.Log(), "deleted a segment") >= 2 })
 	}
 	behind.Start()
-	require.Contains(t, behind.Log(), "behind the start of its leader's log")
+	scenario.Await(t, "whether it has found itself behind", true, func() bool { return strings.Contains(behind.Log(), "behind the start of its leader's log") })
 
 	for _, number := range []int{other(leader), other(other(leader))} {
 		g.whole()
